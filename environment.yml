@@ -1,0 +1,37 @@
+# The toolchain that tools/dev installs.
+channels: [conda-forge]
+dependencies:
+  - llvmdev=21.1.8
+  - lld=21.1.8
+  - clangxx=21.1.8
+  - clang-tools=21.1.8
+  - compiler-rt=21.1.8
+  - zlib
+  - zstd
+  - libxml2-devel
+  - spirv-headers=1.4.350.0
+  - spirv-tools=2026.2
+  - libvulkan-headers=1.4.341.0
+  - libvulkan-loader=1.4.341.0
+  - vulkan-validation-layers=1.4.341.0
+  - mesa-lavapipe=26.1.6
+  - volk=3.2.0
+  - libonnx=1.22.0
+  - fmt=12.2.0
+  - catch2=3.16.0
+  - cli11=2.7.2
+  - flatbuffers=25.12.19
+  - nlohmann_json=3.12.0
+  - cpu_features
+  - libzip
+  - xxhash
+  - python=3.12
+  - pytest
+  - lit
+  - ruff
+  - mypy
+  - cmake
+  - ninja
+  - ccache
+  - pip
+  - pip: [numpy, onnx==1.22.0, onnxruntime==1.31.1]  # The references that tests compare with.

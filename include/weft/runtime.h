@@ -1,0 +1,91 @@
+/// Loads and runs compiled models. Needs no part of the compiler.
+///
+///   weft::Model model = weft::Model::load("digits.weft");
+///   weft::Session session(model);
+///   weft::TensorView image{weft::DType::F32, shape, pixels};
+///   weft::TensorView scores = session.run({&image, 1})[0];
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/dtype.h"
+#include "weft/error.h"
+
+namespace weft {
+
+/// A dense row-major tensor in memory that someone else owns.
+struct TensorView {
+  DType type = DType::F32;
+  std::span<const int64_t> shape;
+  const void* data = nullptr;
+};
+
+/// One axis of an input or output: a number, or a formula over the model's symbols.
+struct Extent {
+  int64_t size = -1;  ///< -1 when it varies.
+  std::string text;   ///< "224", "batch" or "batch * 2".
+};
+
+struct TensorInfo {
+  std::string name;
+  DType type = DType::F32;
+  std::vector<Extent> shape;
+};
+
+/// A loaded artifact. Immutable, cheap to copy and safe to share between threads.
+class Model {
+ public:
+  /// An artifact holds native code: trust it as you would a shared library.
+  static Model load(const std::filesystem::path& path);
+
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  struct State;
+
+ private:
+  friend class Session;
+  std::shared_ptr<const State> state_;
+};
+
+struct SessionOptions {
+  int threads = 0;       ///< 0 means one for each CPU that the process may use.
+  bool profile = false;  ///< Time every launch.
+};
+
+/// One kernel launch of the latest run.
+struct LaunchProfile {
+  std::string_view kernel;
+  std::string_view source;  ///< The model's nodes that it computes.
+  double start_seconds = 0;
+  double seconds = 0;
+  int64_t operations = 0;
+  int64_t bytes = 0;
+};
+
+/// The memory and threads for running a model. Use one for each calling thread.
+class Session {
+ public:
+  explicit Session(const Model& model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Takes inputs in the order of Model::inputs(). The outputs stay valid until the next run, and
+  /// may be its inputs. Allocates only when shapes grow.
+  std::span<const TensorView> run(std::span<const TensorView> inputs);
+
+  /// Empty unless SessionOptions::profile is set.
+  std::span<const LaunchProfile> profile() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft

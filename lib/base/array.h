@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "base/scalar.h"
+#include "base/support.h"
+
+namespace weft {
+
+/// A dense row-major tensor that keeps its data alive.
+struct Array {
+  DType type = DType::F32;
+  std::vector<int64_t> shape;
+  Bytes data;
+
+  int64_t size() const { return std::ssize(data) / size_of(type); }
+  Scalar operator[](int64_t index) const { return Scalar::read(type, data.data() + index * size_of(type)); }
+};
+
+}  // namespace weft

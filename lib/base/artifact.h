@@ -1,0 +1,51 @@
+/// What compiler and runtime agree on: the layout of a .weft file and the CPU kernel interface.
+#pragma once
+
+#include "base/artifact_generated.h"
+#include "base/bytes.h"
+
+namespace weft::artifact {
+
+constexpr std::string_view kMagic = "\x89WEFT\r\n\x1a";
+constexpr uint32_t kVersion = 1;
+constexpr int64_t kPageSize = 4096;
+constexpr int64_t kTensorAlignment = 64;
+
+/// The start of the file. The header follows it.
+struct Preamble {
+  std::array<char, 8> magic;
+  uint32_t version;
+  uint32_t header_size;
+  uint64_t header_checksum;
+};
+
+/// Runs tasks [begin, end) of a launch. `arguments` holds buffer addresses, then scalars.
+/// `scratch` is the calling thread's own. Sets `*bad_index` on an index that is out of range.
+using CpuKernel = void (*)(const int64_t* arguments, int64_t begin, int64_t end, void* scratch,
+                           int32_t* bad_index);
+
+/// The machine that this program was built for, as `uname -m` names it.
+std::string host_architecture();
+
+bool is_artifact(const Bytes& file);
+
+/// An artifact whose header has been checked.
+class Reader {
+ public:
+  explicit Reader(Bytes file);
+
+  const Header& header() const { return *header_; }
+  /// Refuses a section that is cut short or fails its checksum.
+  Bytes section(const Section& section) const;
+
+ private:
+  Bytes file_;
+  const Header* header_;
+  uint64_t sections_start_;
+};
+
+/// The value of every register for the given input shapes. Throws if a value overflows.
+void run_shape_program(const Header& header, std::span<const std::span<const int64_t>> shapes,
+                       std::vector<int64_t>& registers);
+
+}  // namespace weft::artifact

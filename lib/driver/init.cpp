@@ -1,0 +1,54 @@
+#include "driver/init.h"
+
+#include "driver/artifact_writer.h"
+#include "graph/passes/passes.h"
+#include "weft/runtime.h"
+
+namespace weft::driver {
+namespace {
+
+Model compile_for_host(const graph::Module& module, Options options) {
+  options.target = Target::cpu("native");
+  const MemoryFile file;
+  write_file(file.path(), [&](std::ostream& stream) {
+    write_artifact(module.main(), compile_kernels(module, options), options.target, stream);
+  });
+  return Model::load(file.path());
+}
+
+}  // namespace
+
+void run_init(graph::Module& module, const Options& options) {
+  const auto init = std::ranges::find(module.functions, graph::kInitFunction, &graph::Function::name);
+  if (init == module.functions.end() || &*init == &module.main()) return;
+  const auto session = std::make_shared<Session>(compile_for_host({{module.functions.begin(), init + 1}}, options));
+  module.functions.erase(init);
+
+  std::unordered_map<Buffer, Bytes> constants;
+  std::vector<graph::Binding> body;
+  for (graph::Binding& binding : module.main().body) {
+    if (const auto* constant = std::get_if<graph::Constant>(&binding.op)) constants[binding.tensor()] = constant->bytes;
+    const auto* call = std::get_if<graph::Call>(&binding.op);
+    if (call == nullptr || call->callee != graph::kInitFunction) {
+      body.push_back(std::move(binding));
+      continue;
+    }
+    // The weights go in as inputs and come out in the session's arena, so neither is copied.
+    std::vector<std::vector<int64_t>> shapes(call->args.size());
+    std::vector<TensorView> inputs;
+    for (const Buffer& arg : call->args) {
+      if (!constants.contains(arg)) fail("@init is given %{}, which is not a constant", arg.name());
+      shapes[inputs.size()] = static_shape(arg.shape()).value_or(std::vector<int64_t>());
+      inputs.push_back({arg.type(), shapes[inputs.size()], constants[arg].data()});
+    }
+    size_t index = 0;
+    for (const TensorView& output : session->run(inputs)) {
+      const Bytes bytes(session, output.data, byte_size(output.type, output.shape));
+      body.push_back({{binding.results[index++]}, graph::Constant{bytes}});
+    }
+  }
+  module.main().body = std::move(body);
+  graph::eliminate_dead_code(module);
+}
+
+}  // namespace weft::driver

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "graph/ir.h"
+
+namespace weft::driver {
+
+/// Where the results of calls lie in one arena. Offsets are expressions over symbols, so one plan
+/// serves every input shape.
+struct MemoryPlan {
+  std::unordered_map<Buffer, Expr> offsets;
+  Expr bytes = 0;
+};
+
+/// Lets tensors share memory when their lifetimes do not meet. A view keeps its source alive, and a
+/// function's results live to the end. A parameter that is also a result gets room for a copy.
+MemoryPlan plan_memory(const graph::Function& function);
+
+/// The tensor whose memory each view shares.
+std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function);
+
+Expr bytes_of(const Buffer& tensor);
+
+}  // namespace weft::driver

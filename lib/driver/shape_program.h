@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/artifact.h"
+#include "graph/ir.h"
+
+namespace weft::driver {
+
+/// Turns expressions over symbols into the instructions that the runtime evaluates.
+class ShapeProgram {
+ public:
+  /// Each symbol takes its value from the first axis of a parameter that has it as its extent.
+  explicit ShapeProgram(const std::vector<graph::Value>& params);
+
+  /// The register that will hold the value of `expr`.
+  uint32_t add(const Expr& expr);
+
+  const std::vector<artifact::Instruction>& instructions() const { return instructions_; }
+
+ private:
+  uint32_t translate(const Expr& expr);
+  uint32_t append(artifact::Opcode opcode, int64_t a, uint32_t b = 0, uint32_t c = 0);
+
+  std::vector<artifact::Instruction> instructions_;
+  std::unordered_map<Expr, uint32_t> registers_;
+};
+
+}  // namespace weft::driver

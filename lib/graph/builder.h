@@ -1,0 +1,49 @@
+#pragma once
+
+#include "graph/known_values.h"
+
+namespace weft::graph {
+
+using Indices = std::vector<Expr>;
+
+/// Appends primitives to a function.
+///
+///   Buffer y = builder.map(x.shape(), [&](const Indices& i) { return x(i) * x(i); });
+class Builder {
+ public:
+  using Element = std::function<Expr(const Indices& spatial)>;
+  using Term = std::function<Expr(const Indices& spatial, const Indices& reduce)>;
+
+  /// Sets the name and location of the values that follow.
+  void start_node(std::string value_name, std::string node_name);
+
+  Buffer parameter(std::string name, DType type, Shape shape);
+  Buffer constant(DType type, const std::vector<int64_t>& shape, Bytes bytes);
+  /// A tensor with the given expressions over symbols as its elements.
+  Buffer from_elements(DType type, const Shape& shape, const std::vector<Expr>& elements);
+
+  Buffer map(const Shape& shape, const Element& element);
+  Buffer reduce(Op combiner, const Shape& shape, const Shape& over, const Term& term);
+  /// Each term must be the product of two loads.
+  Buffer contract(const Shape& shape, const Shape& over, const Term& term);
+
+  /// Relies on `condition`: refuses at once if it cannot hold, and checks it at run time if it may
+  /// not. `reason` says what is wrong when it does not.
+  void assume(const Expr& condition, const std::string& reason);
+
+  const KnownValues& known() const { return known_; }
+  const Function& function() const { return function_; }
+  Module finish(std::vector<Result> results);
+
+ private:
+  Buffer add_formula(Formula::Kind kind, Op combiner, const Shape& shape, const Shape& over, const Term& term);
+  Buffer add(DType type, Shape shape, decltype(Binding::op) op);
+
+  Function function_{"main"};
+  KnownValues known_;
+  std::unordered_set<Expr> assumed_;
+  std::string value_name_ = "v";
+  std::string node_name_;
+};
+
+}  // namespace weft::graph

@@ -1,0 +1,128 @@
+#include "graph/ir.h"
+
+#include "arith/simplify.h"
+
+namespace weft::graph {
+namespace {
+
+bool same_type(const Buffer& a, const Buffer& b) { return a.type() == b.type() && a.shape() == b.shape(); }
+
+void verify_binding(const Binding& binding, const std::unordered_map<std::string, const Function*>& callees) {
+  if (const auto* call = std::get_if<Call>(&binding.op)) {
+    const auto callee = callees.find(call->callee);
+    if (callee == callees.end()) fail("@{} is called before it is defined", call->callee);
+    if (!std::ranges::equal(call->args, callee->second->params, same_type, {}, &Value::tensor) ||
+        !std::ranges::equal(binding.results, callee->second->results, same_type, &Value::tensor, &Result::tensor)) {
+      fail("a call does not match the signature of @{}", call->callee);
+    }
+    return;
+  }
+  if (binding.results.size() != 1) fail("only a call may have several results");
+  const Buffer& result = binding.tensor();
+  if (const Formula* formula = binding.formula()) verify(*formula, result);
+  if (const auto* constant = std::get_if<Constant>(&binding.op)) {
+    const auto shape = static_shape(result.shape());
+    if (!shape || byte_size(result.type(), *shape) != std::ssize(constant->bytes)) {
+      fail("the data of %{} does not fill its shape", result.name());
+    }
+  }
+  if (const auto* view = std::get_if<View>(&binding.op)) {
+    if (view->source.type() != result.type() ||
+        simplify(product(view->source.shape()) - product(result.shape())) != 0) {
+      fail("the view %{} differs from its source in type or size", result.name());
+    }
+  }
+}
+
+void verify_function(const Function& function, const std::unordered_map<std::string, const Function*>& callees) {
+  std::unordered_set<Buffer> defined;
+  const auto define = [&](const Value& value) {
+    if (!defined.insert(value.tensor).second) fail("%{} is defined twice", value.tensor.name());
+    for (const Expr& extent : value.tensor.shape()) {
+      if (extent.reads_memory() || extent.as_integer().value_or(0) < 0) {
+        fail("%{} has the invalid extent {}", value.tensor.name(), extent);
+      }
+    }
+  };
+  const auto use = [&](const Buffer& tensor) {
+    if (!defined.contains(tensor)) fail("%{} is used before it is defined", tensor.name());
+  };
+  std::ranges::for_each(function.params, define);
+  for (const Assumption& assumption : function.assumptions) {
+    if (assumption.condition.type() != DType::Bool || assumption.condition.reads_memory()) {
+      fail("an assumption must be a condition on symbols");
+    }
+  }
+  for (const Binding& binding : function.body) {
+    std::ranges::for_each(binding.operands(), use);
+    verify_binding(binding, callees);
+    std::ranges::for_each(binding.results, define);
+  }
+  for (const Result& result : function.results) use(result.tensor);
+}
+
+}  // namespace
+
+Constant constant_of(const std::vector<Scalar>& elements) {
+  std::string bytes;
+  for (const Scalar& element : elements) {
+    bytes.resize(bytes.size() + size_of(element.type()));
+    element.write(&bytes[bytes.size() - size_of(element.type())]);
+  }
+  return {Bytes(std::move(bytes))};
+}
+
+std::vector<Buffer> Binding::operands() const {
+  return std::visit(Match{[](const Constant&) { return std::vector<Buffer>(); },
+                          [](const Formula& formula) { return buffers_read(formula.value); },
+                          [](const View& view) { return std::vector{view.source}; },
+                          [](const Call& call) { return call.args; }},
+                    op);
+}
+
+Binding Binding::helper(std::string_view suffix, Formula formula) const {
+  Value value = results.front();
+  value.tensor = Buffer(fmt::format("{}.{}", tensor().name(), suffix), formula.value.type(), extents_of(formula.axes));
+  return {{value}, std::move(formula)};
+}
+
+std::unordered_map<Buffer, int64_t> count_users(const Function& function) {
+  std::unordered_map<Buffer, int64_t> users;
+  for (const Binding& binding : function.body) {
+    for (const Buffer& operand : binding.operands()) ++users[operand];
+  }
+  for (const Result& result : function.results) ++users[result.tensor];
+  return users;
+}
+
+std::unordered_set<Buffer> find_weights(const Function& function) {
+  std::unordered_set<Buffer> weights;
+  for (const Binding& binding : function.body) {
+    bool fixed = std::ranges::all_of(binding.operands(), [&](const Buffer& operand) { return weights.contains(operand); });
+    if (const Formula* formula = binding.formula()) {
+      fixed = fixed && static_shape(extents_of(formula->all_axes())) && collect(formula->value, Op::Symbol).empty();
+    }
+    for (const Value& result : binding.results) {
+      if (fixed && static_shape(result.tensor.shape())) weights.insert(result.tensor);
+    }
+  }
+  return weights;
+}
+
+void merge_location(Location& into, const Location& from) {
+  constexpr size_t kMostNames = 12;
+  for (const std::string& name : from) {
+    if (into.size() < kMostNames) append_unique(into, name);
+  }
+}
+
+void verify(const Module& module) {
+  if (module.functions.empty()) fail("the module has no function");
+  std::unordered_map<std::string, const Function*> callees;
+  for (const Function& function : module.functions) {
+    in_context("function @" + function.name, [&] { verify_function(function, callees); });
+    if (!callees.emplace(function.name, &function).second) fail("@{} is defined twice", function.name);
+  }
+}
+
+}  // namespace weft::graph

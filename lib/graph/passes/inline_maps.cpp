@@ -1,0 +1,122 @@
+#include "arith/simplify.h"
+#include "graph/passes/passes.h"
+
+namespace weft::graph {
+namespace {
+
+/// Bounds both the depth of expressions and the size of kernels.
+constexpr int64_t kMostNodes = 300;
+
+bool only_moves(const Formula& map) {
+  return map.value.is(Op::Load) && std::ranges::none_of(map.value.args(), &Expr::reads_memory);
+}
+
+bool same_size(const Shape& a, const Shape& b) { return simplify(product(a) - product(b)) == 0; }
+
+class Inliner {
+ public:
+  explicit Inliner(Function& function)
+      : function_(function), users_(count_users(function)), weights_(find_weights(function)) {
+    for (const Binding& binding : function.body) {
+      if (binding.formula() != nullptr) definitions_[binding.tensor()] = &binding;
+    }
+  }
+
+  /// Inlines the maps that cost nothing to repeat.
+  void inline_free_maps() {
+    run([](const Binding& producer, const Binding& consumer) {
+      const Formula& map = *producer.formula();
+      const bool is_cheap = !map.value.reads_memory() && node_count(map.value) <= 32;
+      return only_moves(map) || (is_cheap && !consumer.formula()->is_contraction());
+    });
+  }
+
+  void inline_single_uses() {
+    run([&](const Binding& producer, const Binding& consumer) {
+      return users_[producer.tensor()] == 1 && is_worth_inlining(producer, consumer);
+    });
+  }
+
+ private:
+  void run(const std::function<bool(const Binding&, const Binding&)>& wanted) {
+    for (Binding& consumer : function_.body) {
+      if (consumer.formula() == nullptr) continue;
+      const auto try_operand = [&](const Buffer& operand) {
+        const auto found = definitions_.find(operand);
+        if (found == definitions_.end()) return false;
+        const Binding& producer = *found->second;
+        return producer.formula()->is_map() &&
+               producer.results.front().virtual_device == consumer.results.front().virtual_device &&
+               wanted(producer, consumer) && inline_into(consumer, producer);
+      };
+      while (std::ranges::any_of(consumer.operands(), try_operand)) {
+      }
+    }
+  }
+
+  bool inline_into(Binding& consumer, const Binding& producer) {
+    Formula& formula = *consumer.formula();
+    const Expr value = Simplifier(formula.all_axes())(replace_loads(
+        formula.value, producer.tensor(), [&](const auto& indices) { return producer.formula()->at(indices); }));
+    if (node_count(value) > kMostNodes || count_checks(value) < count_checks(formula.value)) return false;
+
+    for (const Buffer& operand : consumer.operands()) --users_[operand];
+    formula.value = value;
+    for (const Buffer& operand : consumer.operands()) ++users_[operand];
+    if (users_[producer.tensor()] == 0) {
+      for (const Buffer& operand : producer.operands()) --users_[operand];
+    }
+    if (!only_moves(*producer.formula())) {
+      Location location = producer.results.front().location;
+      merge_location(location, consumer.results.front().location);
+      consumer.results.front().location = location;
+    }
+    return true;
+  }
+
+  static size_t count_checks(const Expr& value) { return collect(value, Op::CheckIndex).size(); }
+
+  bool is_worth_inlining(const Binding& producer, const Binding& consumer) const {
+    const Formula& map = *producer.formula();
+    const Formula& user = *consumer.formula();
+    const Shape& shape = producer.tensor().shape();
+    if (user.is_contraction()) return false;
+    if (weights_.contains(producer.tensor()) && !weights_.contains(consumer.tensor())) return false;
+    const std::vector<Expr> loads = loads_of(user.value, producer.tensor());
+    if (loads.size() != 1) return false;
+
+    const bool one_to_one = same_size(shape, extents_of(user.all_axes()));
+    if (finishes_reduction(producer)) return user.is_map() && one_to_one && collect(user.value, Op::If).empty();
+    // Padding is a guard around a load, which a window can afford at every tap.
+    const bool is_padding = map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
+    if (!user.is_map()) return one_to_one || is_padding;
+    return std::ranges::all_of(user.axes, [&](const Axis& axis) {
+      // Both halves of a split float come from one evaluation.
+      return axis.extent == 1 || axis.extent == 2 || uses(loads.front(), axis.var);
+    });
+  }
+
+  bool finishes_reduction(const Binding& map) const {
+    return std::ranges::any_of(map.operands(), [&](const Buffer& operand) {
+      const auto found = definitions_.find(operand);
+      return found != definitions_.end() && !found->second->formula()->is_map() &&
+             same_size(operand.shape(), map.tensor().shape());
+    });
+  }
+
+  Function& function_;
+  std::unordered_map<Buffer, int64_t> users_;
+  std::unordered_set<Buffer> weights_;
+  std::unordered_map<Buffer, const Binding*> definitions_;
+};
+
+}  // namespace
+
+void inline_maps(Module& module) {
+  Inliner(module.main()).inline_free_maps();
+  eliminate_dead_code(module);
+  Inliner(module.main()).inline_single_uses();
+  eliminate_dead_code(module);
+}
+
+}  // namespace weft::graph

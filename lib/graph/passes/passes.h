@@ -1,0 +1,56 @@
+/// The graph passes, in the order that they first run. Each rewrites a module in place.
+#pragma once
+
+#include "graph/ir.h"
+#include "loop/ir.h"
+
+namespace weft::graph {
+
+/// Replaces small values that depend on no input by constants, and loads of known elements by
+/// those elements.
+///
+///   %b = map [] %two[] + 1.0    =>    %b = constant [3.0]
+void fold_constants(Module& module);
+
+/// Makes one value of those that are computed in the same way from the same operands.
+void eliminate_common_subexpressions(Module& module);
+
+/// Removes the bindings that no result depends on.
+void eliminate_dead_code(Module& module);
+
+/// Puts a map's formula in the place of its loads, where that repeats no work. A map that only moves
+/// elements always goes; one that finishes a reduction stays, to become its epilogue.
+///
+///   %t = map [i, j] %x[j, i]
+///   %y = map [i, j] exp(%t[i, j])    =>    %y = map [i, j] exp(%x[j, i])
+void inline_maps(Module& module);
+
+/// Moves a constant scale on a contraction's result into its weights. This is what folds a
+/// BatchNormalization into the convolution before it.
+///
+///   sum(%x[m, k] * %w[k, n]) * %s[n]    =>    sum(%x[m, k] * (%w[k, n] * %s[n]))
+void fold_scales(Module& module);
+
+/// Chooses the order of each value's axes in memory. A contraction gets its rows merged into one
+/// axis and its columns last, which for a convolution is channels-last; every other value follows
+/// the operand that it reads most of. Only the results are put back in their declared order.
+void choose_layouts(Module& module);
+
+/// Gives each contraction a register tile, and its operands the packing and format that go with it.
+/// Transposes the weights that other kernels would read against the grain.
+///
+///   %w[k, n]    =>    %w.packed[n / 64, k, n % 64]
+void pack_operands(Module& module, const Target& target, Precision precision);
+
+/// Moves all work on weights alone into the function @init.
+void hoist_weights(Module& module);
+
+/// Groups formulas into functions that each become one kernel: a reduction with its epilogue, or a
+/// chain of them over the same rows. A map that leaves every element in place becomes a view.
+void fuse_kernels(Module& module);
+
+/// One block for each formula of a fused function. Names are canonical, so kernels that do the
+/// same work print the same.
+loop::Kernel lower_to_loops(const Function& function);
+
+}  // namespace weft::graph

@@ -1,0 +1,168 @@
+#include "graph/text.h"
+
+#include <ostream>
+
+namespace weft::graph {
+namespace {
+
+constexpr std::array<std::string_view, 2> kDeviceKinds = {"cpu", "vulkan"};
+constexpr int64_t kMostInlineElements = 32;
+
+class ModulePrinter {
+ public:
+  explicit ModulePrinter(std::ostream* weights) : weights_(weights) {}
+
+  std::string function(const Function& function) {
+    printer_ = {};
+    std::string text = fmt::format("func @{}({}) {{\n", word_or_quoted(function.name), values(function.params));
+    for (const Assumption& assumption : function.assumptions) {
+      text += fmt::format("  assume {}, {}\n", printer_.expr(assumption.condition), weft::quoted(assumption.reason));
+    }
+    for (const Binding& binding : function.body) {
+      text += "  " + values(binding.results) + " = ";
+      text += std::visit([&](const auto& op) { return operation(op, binding); }, binding.op);
+      const Location& location = binding.results.front().location;
+      if (!location.empty()) text += fmt::format(" from({})", fmt::join(mapped(location, weft::quoted), ", "));
+      text += "\n";
+    }
+    const auto results = mapped(function.results, [&](const Result& result) {
+      return printer_.name(result.tensor) + (result.name.empty() ? "" : " as " + weft::quoted(result.name));
+    });
+    return text + fmt::format("  return {}\n}}\n", fmt::join(results, ", "));
+  }
+
+ private:
+  std::string values(const std::vector<Value>& values) {
+    const auto value = [&](const Value& item) {
+      std::string text = printer_.declaration(item.tensor);
+      const auto& [kind, id] = item.virtual_device;
+      if (kind || id) text += fmt::format(" on {}", kind ? kDeviceKinds[size_t(*kind)] : "any");
+      return id ? fmt::format("{}:{}", text, *id) : text;
+    };
+    return fmt::to_string(fmt::join(mapped(values, value), ", "));
+  }
+
+  std::string operation(const Constant& constant, const Binding& binding) {
+    const DType type = binding.tensor().type();
+    const int64_t count = std::ssize(constant.bytes) / size_of(type);
+    if (count > kMostInlineElements) {
+      if (weights_ != nullptr) *weights_ << constant.bytes.view();
+      return fmt::format("constant stored({})", std::exchange(stored_, stored_ + constant.bytes.size()));
+    }
+    std::vector<std::string> elements(count);
+    for (int64_t index = 0; index < count; ++index) {
+      elements[index] = literal(Scalar::read(type, constant.bytes.data() + index * size_of(type)));
+    }
+    return fmt::format("constant [{}]", fmt::join(elements, ", "));
+  }
+  std::string operation(const Formula& formula, const Binding& /*binding*/) { return print_formula(printer_, formula); }
+  std::string operation(const View& view, const Binding& /*binding*/) { return "view " + printer_.name(view.source); }
+  std::string operation(const Call& call, const Binding& /*binding*/) {
+    const auto args = mapped(call.args, [&](const Buffer& arg) { return printer_.name(arg); });
+    return fmt::format("call @{}({})", word_or_quoted(call.callee), fmt::join(args, ", "));
+  }
+
+  std::ostream* weights_;
+  size_t stored_ = 0;
+  Printer printer_;
+};
+
+class ModuleParser : public Parser {
+ public:
+  ModuleParser(std::string_view text, std::filesystem::path weights) : Parser(text), weights_path_(std::move(weights)) {}
+
+  Function function() {
+    const Scope scope(*this);
+    expect("func");
+    Function result{take(Kind::Function, "an @name")};
+    result.params = list("(", ")", [&] { return value(); });
+    for (const Value& param : result.params) declare(param.tensor);
+    expect("{");
+    while (accept("assume")) {
+      const Expr condition = expr();
+      expect(",");
+      result.assumptions.push_back({condition, take(Kind::String, "a reason")});
+    }
+    while (!accept("return")) result.body.push_back(binding());
+    while (!accept("}")) {
+      if (!result.results.empty()) expect(",");
+      result.results.push_back({buffer(), accept("as") ? take(Kind::String, "a name") : ""});
+    }
+    return result;
+  }
+
+ private:
+  Value value() {
+    Value result{declaration()};
+    if (!accept("on")) return result;
+    if (!accept("any")) {
+      const size_t kind = index_of(kDeviceKinds, peek().text);
+      if (kind == kDeviceKinds.size()) expected("cpu, vulkan or any");
+      expect(kDeviceKinds[kind]);
+      result.virtual_device.kind = static_cast<DeviceKind>(kind);
+    }
+    if (accept(":")) result.virtual_device.id = take_integer();
+    return result;
+  }
+
+  Binding binding() {
+    Binding result;
+    do {
+      result.results.push_back(value());
+    } while (accept(","));
+    expect("=");
+    if (accept("constant")) {
+      result.op = constant(result.tensor());
+    } else if (accept("view")) {
+      result.op = View{buffer()};
+    } else if (accept("call")) {
+      result.op = Call{take(Kind::Function, "an @name"), list("(", ")", [&] { return buffer(); })};
+    } else {
+      result.op = parse_formula(*this, result.tensor());
+    }
+    Location location;
+    if (accept("from")) location = list("(", ")", [&] { return take(Kind::String, "a node's name"); });
+    for (Value& defined : result.results) {
+      defined.location = location;
+      declare(defined.tensor);
+    }
+    return result;
+  }
+
+  Constant constant(const Buffer& tensor) {
+    const DType type = tensor.type();
+    if (accept("stored")) {
+      expect("(");
+      const int64_t offset = take_integer();
+      expect(")");
+      const auto shape = static_shape(tensor.shape());
+      if (!shape) fail("the constant %{} has a symbolic shape", tensor.name());
+      if (weights_.size() == 0) weights_ = Bytes::map_file(weights_path_);
+      return {weights_.slice(offset, byte_size(type, *shape))};
+    }
+    return constant_of(list("[", "]", [&] { return literal(type); }));
+  }
+
+  std::filesystem::path weights_path_;
+  Bytes weights_;
+};
+
+}  // namespace
+
+std::string print(const Module& module, std::ostream* weights) {
+  ModulePrinter printer(weights);
+  const auto functions = mapped(module.functions, [&](const Function& function) { return printer.function(function); });
+  return fmt::to_string(fmt::join(functions, "\n"));
+}
+
+Module parse(std::string_view text, const std::filesystem::path& weights) {
+  ModuleParser parser(text, weights);
+  Module module;
+  while (!parser.at(Lexer::Kind::End)) {
+    module.functions.push_back(parser.located([&] { return parser.function(); }));
+  }
+  verify(module);
+  return module;
+}
+
+}  // namespace weft::graph

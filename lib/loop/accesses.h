@@ -1,0 +1,31 @@
+#pragma once
+
+#include "loop/ir.h"
+
+namespace weft::loop {
+
+/// A load or store of a scratch buffer.
+struct Access {
+  std::vector<Expr> indices;
+  /// The loops around it that start within the buffer's lifetime, outermost first.
+  std::vector<Axis> inner_loops;
+};
+
+struct ScratchUse {
+  Buffer buffer;
+  /// The loops around the allocation. Their variables stand still while the buffer lives.
+  std::vector<Axis> outer_loops;
+  std::vector<Access> accesses;
+};
+
+/// A smaller shape for a buffer, and the old index that each new axis starts at.
+struct Window {
+  Shape shape;
+  std::vector<Expr> origin;
+};
+
+/// Collects the accesses of each local buffer, and moves it to the window that `choose` gives.
+/// Buffers that a block still writes are left alone, since a block's domain is its buffer's shape.
+void shrink_scratch(Kernel& kernel, const std::function<Window(const ScratchUse&)>& choose);
+
+}  // namespace weft::loop

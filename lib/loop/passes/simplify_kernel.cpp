@@ -1,0 +1,44 @@
+#include "arith/math.h"
+#include "arith/simplify.h"
+#include "loop/passes/passes.h"
+
+namespace weft::loop {
+namespace {
+
+Body simplified(Body body, Simplifier& simplify, bool in_tile) {
+  Body result;
+  for (Stmt& stmt : body) {
+    // A block's bindings say which loops are its own, so they stay as they are.
+    if (stmt.as<Block>() == nullptr) {
+      for (Expr* field : exprs_of(stmt)) *field = simplify(*field);
+    }
+    Expr repeats;  // How often the body runs.
+    if (const auto* loop = stmt.as<For>()) {
+      simplify.bind(loop->axis);
+      repeats = loop->axis.extent;
+    } else if (const auto* branch = stmt.as<If>()) {
+      repeats = cast(DType::I64, branch->condition);
+    }
+    if (repeats && simplify.range_of(repeats).max <= 0) continue;
+    stmt.body = simplified(std::move(stmt.body), simplify, in_tile || stmt.as<Tile>() != nullptr);
+    if (repeats && stmt.body.empty()) continue;
+    if (repeats == 1 && !in_tile) {
+      if (const auto* loop = stmt.as<For>()) substitute(stmt.body, {{loop->axis.var, 0}});
+      splice(result, std::move(stmt.body));
+    } else {
+      result.push_back(std::move(stmt));
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void simplify_kernel(Kernel& kernel) {
+  Simplifier simplify;
+  kernel.body = simplified(std::move(kernel.body), simplify, false);
+}
+
+void expand_kernel_math(Kernel& kernel) { rewrite_exprs(kernel.body, expand_math); }
+
+}  // namespace weft::loop

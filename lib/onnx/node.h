@@ -1,0 +1,91 @@
+/// What an operator's importer sees of its node, and the table of those importers.
+#pragma once
+
+#include "graph/ops.h"
+#include "onnx/file.h"
+
+namespace weft::onnx_import {
+
+using graph::Indices;
+
+/// Thrown when an input must be known at compile time and is not.
+struct UnknownValue {
+  Buffer tensor;
+  size_t input;
+};
+
+class Node {
+ public:
+  Node(const NodeData& data, std::vector<Buffer> inputs, int64_t opset, graph::Builder& builder)
+      : graph(builder), opset(opset), data_(data), inputs_(std::move(inputs)) {}
+
+  graph::Builder& graph;
+  const int64_t opset;
+
+  bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  const Buffer& input(size_t index) const;
+  std::vector<Buffer> inputs() const;
+  /// The only element of an input.
+  Expr scalar(size_t index) const;
+  size_t output_count() const { return data_.outputs.size(); }
+  bool wants_output(size_t index) const { return index < output_count() && !data_.outputs[index].empty(); }
+
+  /// The elements of an input, as i64 expressions over symbols.
+  std::vector<Expr> extents(size_t index) const;
+  /// The elements of an input, as numbers.
+  std::vector<int64_t> integers(size_t index) const;
+  /// A list that was an attribute before the given opset, and is an optional input since.
+  std::optional<std::vector<Expr>> list(std::string_view attribute, size_t input, int64_t since) const;
+
+  bool has(std::string_view name) const { return data_.attributes.contains(name); }
+  template <class Type>
+  const Type& attribute(std::string_view name) const {
+    const auto found = data_.attributes.find(name);
+    if (found == data_.attributes.end()) fail("the attribute '{}' is missing", name);
+    const Type* value = std::get_if<Type>(&found->second);
+    if (value == nullptr) fail("the attribute '{}' has the wrong type", name);
+    return *value;
+  }
+  int64_t integer(std::string_view name, int64_t otherwise) const { return get(name, otherwise); }
+  double real(std::string_view name, double otherwise) const { return get(name, otherwise); }
+  std::string text(std::string_view name, const std::string& otherwise) const { return get(name, otherwise); }
+  std::vector<int64_t> integer_list(std::string_view name, const std::vector<int64_t>& otherwise) const {
+    return get(name, otherwise);
+  }
+
+  /// Axes from a list as above, counted from the front.
+  std::optional<std::vector<int64_t>> axes(size_t input, int64_t since, size_t rank) const;
+
+ private:
+  template <class Type>
+  Type get(std::string_view name, const Type& otherwise) const {
+    return has(name) ? attribute<Type>(name) : otherwise;
+  }
+
+  const NodeData& data_;
+  std::vector<Buffer> inputs_;
+};
+
+/// An axis counted from the front. Refuses one that the rank does not have.
+int64_t normalize_axis(int64_t axis, size_t rank);
+/// from, from + 1, ... up to and without `to`.
+std::vector<int64_t> axis_range(size_t from, size_t to);
+
+/// One tensor or several.
+struct Outputs : std::vector<Buffer> {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Outputs(const Buffer& only) : std::vector<Buffer>{only} {}
+  Outputs(std::vector<Buffer> all) : std::vector<Buffer>(std::move(all)) {}
+  // NOLINTEND(google-explicit-constructor)
+};
+
+using Importer = std::function<Outputs(Node&)>;
+using OperatorTable = std::map<std::string, Importer, std::less<>>;
+
+void add_elementwise_operators(OperatorTable& table);
+void add_shape_operators(OperatorTable& table);
+void add_indexing_operators(OperatorTable& table);
+void add_reduction_operators(OperatorTable& table);
+void add_window_operators(OperatorTable& table);
+
+}  // namespace weft::onnx_import

@@ -1,0 +1,230 @@
+#include "schedule/rules/cpu.h"
+
+#include <numeric>
+
+#include "schedule/rules/cpu_stages.h"
+
+namespace weft::schedule {
+namespace {
+
+/// With fewer elements than this, waking other threads costs more than they save.
+constexpr int64_t kLeastParallelWork = 8192;
+/// Enough tasks to keep the threads of a large machine even.
+constexpr int64_t kEnoughTasks = 32;
+
+int64_t typical_count(const std::vector<Axis>& axes) { return typical_size(product(extents_of(axes))); }
+
+void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
+  if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
+}
+
+/// The kernel as one reduction and its epilogue, if that is all it is. Adds an epilogue that copies
+/// if there is none.
+std::optional<Stage> as_one_stage(Schedule& schedule) {
+  const std::vector<Buffer> blocks = schedule.blocks();
+  if (blocks.size() == 1) return Stage{schedule.cache_write(blocks[0]), blocks[0]};
+  if (blocks.size() > 2 || !schedule.formula(blocks[1]).is_pointwise_in(blocks[0])) return std::nullopt;
+  if (contains(schedule.kernel().outputs, blocks[0])) return std::nullopt;
+  return Stage{blocks[0], blocks[1]};
+}
+
+/// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel stays
+/// in the cache while the rows stream past it, and the next one is prefetched meanwhile.
+bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work) {
+  const Formula formula = schedule.formula(schedule.blocks().front());
+  if (!formula.tile) return false;
+  const auto stage = as_one_stage(schedule);
+  if (!stage) return false;
+  const TileShape tile = *formula.tile;
+  const Buffer right = buffers_read(formula.value.arg(1)).back();
+
+  std::vector<Loop> batch = schedule.loops(stage->block);
+  const Loop outermost_step = batch[formula.axes.size()];
+  const Loop rows = batch[formula.row_axis()];
+  batch.resize(formula.axes.size() - 1);
+  std::erase(batch, rows);
+  schedule.reorder(concatenated(batch, {rows}));
+
+  int64_t batch_size = 1;
+  for (const Loop& loop : batch) batch_size *= schedule.size(loop);
+  const int64_t panels = ceil_div(typical_size(formula.axes.back().extent), tile.n);
+  const int64_t row_tiles = ceil_div(schedule.size(rows), tile.m);
+  const int64_t right_bytes = typical_size(product(right.shape())) * size_of(right.type());
+  const int64_t panel_bytes = right_bytes / panels / batch_size;
+
+  // If the whole right operand fits the cache, a thread keeps to its rows, which it may have just
+  // written. Otherwise it keeps to its panels, so that each comes from memory once.
+  const bool by_rows = right_bytes / batch_size <= target.cache_bytes / 2 && row_tiles >= 16;
+  const int64_t wanted_chunks = ceil_div(kEnoughTasks, batch_size * (by_rows ? 1 : panels));
+  const int64_t chunk_tiles = std::clamp<int64_t>(ceil_div(row_tiles, wanted_chunks), 1, by_rows ? 8 : 32);
+
+  // A panel that would crowd the cache is taken in blocks, with the sums in memory between them.
+  const int64_t blocks = ceil_div(panel_bytes, target.cache_bytes / 3);
+  const int64_t steps = schedule.size(outermost_step);
+  Loop depth_blocks;
+  if (blocks > 1 && row_tiles > 1 && schedule.extent(outermost_step).as_integer()) {
+    depth_blocks = schedule.split(outermost_step, ceil_div(steps, blocks)).outer;
+  }
+  const auto [chunks, chunk] = schedule.split(rows, chunk_tiles * tile.m);
+  const TileLoops tiles = split_into_tiles(schedule, stage->block, chunk);
+  const std::vector<Loop> tasks = by_rows ? std::vector{chunks, tiles.panels} : std::vector{tiles.panels, chunks};
+  schedule.reorder(tasks);
+  if (depth_blocks) schedule.reorder({depth_blocks, tiles.row_tiles});
+
+  finish_tiles(schedule, *stage, depth_blocks ? tasks.back() : tiles.row_tiles, target);
+  if (!by_rows && row_tiles > 1) schedule.prefetch(right, depth_blocks ? depth_blocks : tiles.panels);
+  run_in_parallel(schedule, concatenated(batch, tasks), work);
+  return true;
+}
+
+/// A reduction across rows, such as a depthwise convolution or a pooling. Each lane has its own sum,
+/// and neighbouring positions are unrolled together so that they share loads.
+bool schedule_column_reduction(Schedule& schedule, const Target& target, int64_t work) {
+  const Formula formula = schedule.formula(schedule.blocks().front());
+  if (formula.reduce_axes.empty() || formula.tile || formula.reduces_rows()) return false;
+  const auto stage = as_one_stage(schedule);
+  if (!stage) return false;
+
+  std::vector<Loop> outer = schedule.loops(stage->block);
+  const std::vector<Loop> steps(outer.begin() + std::ssize(formula.axes), outer.end());
+  outer.resize(formula.axes.size());
+  const auto [vectors, lanes] = schedule.split(outer.back(), target.lanes(formula.value.type()));
+  outer.pop_back();
+
+  std::vector<Loop> unrolled;
+  if (!outer.empty()) {
+    int64_t width = target.vector_registers / 4;
+    for (int64_t divisor = 4; divisor <= 8; ++divisor) {
+      if (simplify(schedule.extent(outer.back()) % divisor) == 0) width = divisor;
+    }
+    const SplitLoops positions = schedule.split(outer.back(), width);
+    outer.back() = positions.outer;
+    unrolled.push_back(positions.inner);
+  }
+  schedule.reorder(concatenated(concatenated(concatenated({vectors}, steps), unrolled), {lanes}));
+  schedule.compute_at(stage->epilogue, vectors);
+  vectorize_epilogue(schedule, stage->epilogue, vectors, target);
+  schedule.vectorize(lanes);
+
+  constexpr int64_t kMostTaps = 9;
+  int64_t taps = 1;
+  for (size_t depth = steps.size(); depth-- > 0;) {
+    taps *= schedule.size(steps[depth]);
+    if (taps <= kMostTaps) unrolled.push_back(steps[depth]);
+  }
+  for (const Loop& loop : unrolled) schedule.unroll(loop);
+
+  int64_t tasks = 1;
+  for (const Loop& loop : outer) tasks *= schedule.size(loop);
+  if (tasks < 4) outer.push_back(vectors);
+  run_in_parallel(schedule, outer, work);
+  return true;
+}
+
+bool schedule_map(Schedule& schedule, const Target& target, int64_t work) {
+  const std::vector<Buffer> blocks = schedule.blocks();
+  if (blocks.size() != 1 || !schedule.formula(blocks[0]).is_map() || blocks[0].rank() == 0) return false;
+  run_in_parallel(schedule, vectorize_map(schedule, blocks[0], target), work);
+  return true;
+}
+
+/// How many leading axes every block has in common and reads from the others at its own position.
+size_t shared_row_axes(const Schedule& schedule) {
+  const std::vector<Buffer> blocks = schedule.blocks();
+  size_t count = blocks.front().rank();
+  for (const Buffer& block : blocks) {
+    const Formula formula = schedule.formula(block);
+    count = std::min(count, block.rank() - (formula.tile ? 1 : 0));
+    for (const Expr& load : collect(formula.value, Op::Load)) {
+      if (contains(blocks, load.buffer())) count = std::min(count, formula.aligned_axes(load));
+    }
+  }
+  return count;
+}
+
+/// Anything else is blocks that work on the same rows: a softmax, a normalisation, or attention
+/// with its two products. A task takes a few rows through all of them, within the cache.
+void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
+  const size_t row_axes = shared_row_axes(schedule);
+  size_t chunked_axis = row_axes - 1;
+  int64_t tile_rows = 1;
+  int64_t row_length = 1;
+  std::vector<Stage> stages;
+  std::vector<Buffer> across_lanes;
+  for (const Buffer& block : schedule.blocks()) {
+    const Formula formula = schedule.formula(block);
+    if (formula.tile) {
+      chunked_axis = formula.row_axis();
+      tile_rows = std::lcm(tile_rows, formula.tile->m);
+      const bool is_output = contains(schedule.kernel().outputs, block);
+      stages.push_back(is_output ? Stage{schedule.cache_write(block), block} : Stage{block});
+    } else if (formula.reduces_rows() || (!formula.reduce_axes.empty() && block.rank() == row_axes)) {
+      // Several vectors of partial sums hide the latency of adding to each.
+      const int64_t length = typical_size(formula.reduce_axes.back().extent);
+      const int64_t lanes = target.lanes(block.type());
+      row_length = std::max(row_length, length);
+      stages.push_back({schedule.rfactor(block, lanes * (length >= 16 * lanes ? 4 : 1))});
+      stages.push_back({block});
+      across_lanes.push_back(block);
+    } else if (!stages.empty() && !stages.back().epilogue && schedule.formula(stages.back().block).tile &&
+               formula.is_pointwise_in(stages.back().block) && schedule.readers(stages.back().block) == 1) {
+      stages.back().epilogue = block;
+    } else {
+      stages.push_back({block});
+    }
+  }
+
+  const std::vector<Buffer> blocks = schedule.blocks();
+  std::vector<Loop> tasks = schedule.loops(blocks.front());
+  tasks.resize(row_axes);
+  if (row_axes > 0) {
+    constexpr int64_t kChunkElements = 2048;
+    constexpr int64_t kChunkRows = 24;
+    const int64_t rows = tile_rows > 1 ? round_up(kChunkRows, tile_rows)
+                                       : std::clamp<int64_t>(kChunkElements / row_length, 1, 8);
+    const auto [chunks, chunk] = schedule.split(tasks[chunked_axis], rows);
+    tasks.erase(tasks.begin() + static_cast<ptrdiff_t>(chunked_axis));
+    tasks.push_back(chunks);
+    schedule.reorder(concatenated(tasks, {chunk}));
+    for (size_t index = 1; index < blocks.size(); ++index) schedule.compute_at(blocks[index], chunks);
+  }
+
+  for (const Stage& stage : stages) {
+    const Formula formula = schedule.formula(stage.block);
+    const size_t rank = stage.block.rank();
+    if (formula.tile) {
+      const Loop rows = schedule.loop_of(stage.block, formula.row_axis());
+      finish_tiles(schedule, stage, split_into_tiles(schedule, stage.block, rows).row_tiles, target);
+    } else if (contains(across_lanes, stage.block)) {
+      schedule.vectorize(schedule.loop_of(stage.block, rank));
+    } else if (rank > row_axes) {
+      Loop lanes = schedule.loop_of(stage.block, rank - 1);
+      const bool holds_partials = !formula.reduce_axes.empty() && schedule.extent(lanes).as_integer() &&
+                                  schedule.size(lanes) <= 4 * target.lanes(stage.block.type());
+      if (!holds_partials) lanes = schedule.split(lanes, target.lanes(stage.block.type())).inner;
+      std::vector<Loop> steps = schedule.loops(stage.block);
+      steps.erase(steps.begin(), steps.end() - std::ssize(formula.reduce_axes));
+      schedule.reorder(concatenated(steps, {lanes}));
+      schedule.vectorize(lanes);
+    }
+  }
+  run_in_parallel(schedule, tasks, work);
+}
+
+}  // namespace
+
+void schedule_for_cpu(loop::Kernel& kernel, const Target& target) {
+  Schedule schedule(kernel);
+  int64_t work = 0;
+  for (const Buffer& block : schedule.blocks()) {
+    const Formula formula = schedule.formula(block);
+    // A multiply-add in a tile costs a fraction of any other element.
+    work = std::max(work, typical_count(formula.all_axes()) / (formula.tile ? 8 : 1));
+  }
+  for (const auto& rule : {schedule_contraction, schedule_column_reduction, schedule_map}) {
+    if (rule(schedule, target, work)) return;
+  }
+  schedule_rows(schedule, target, work);
+}
+
+}  // namespace weft::schedule

@@ -1,0 +1,107 @@
+#include "schedule/rules/cpu_stages.h"
+
+#include "arith/math.h"
+
+namespace weft::schedule {
+namespace {
+
+
+
+std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop) {
+  const std::vector<Loop> loops = schedule.loops(block);
+  return {std::ranges::find(loops, loop) + 1, loops.end()};
+}
+
+}  // namespace
+
+
+
+std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target) {
+  const Formula formula = schedule.formula(block);
+  const std::vector<Axis>& axes = formula.axes;
+  std::vector<Loop> outer = schedule.loops(block);
+  size_t first = axes.size() - 1;
+  while (first > 0 && formula.walks_as_one(axes[first - 1], axes[first])) --first;
+  const Loop row = schedule.fuse({outer.begin() + static_cast<ptrdiff_t>(first), outer.end()});
+  outer.resize(first);
+
+  // A long row is work for several threads.
+  constexpr int64_t kRowPiece = 4096;
+  Loop piece = row;
+  if (schedule.size(row) > kRowPiece || !schedule.extent(row).as_integer()) {
+    const SplitLoops pieces = schedule.split(row, kRowPiece);
+    outer.push_back(pieces.outer);
+    piece = pieces.inner;
+  }
+  const auto [vectors, lanes] = schedule.split(piece, target.lanes(block.type()));
+
+  std::vector<Loop> inner = {vectors};
+  std::vector<Loop> unrolled;
+  const std::vector<Expr> loads = collect(formula.value, Op::Load);
+  for (size_t axis = first; axis-- > 0;) {
+    const auto has_stride = [&](const Axis& along, int stride) {
+      return [&, stride](const Expr& load) { return formula.stride(load, along) == Expr(stride); };
+    };
+    const auto transposes = [&](const Expr& load) {
+      return has_stride(axes[axis], 1)(load) && !has_stride(axes.back(), 0)(load);
+    };
+    const Loop loop = outer[axis];
+    if (axes[axis].extent == 2 && unrolled.empty() && std::ranges::all_of(loads, has_stride(axes[axis], 0))) {
+      unrolled.push_back(loop);  // Both iterations work on the same elements.
+    } else if (inner.size() == 1 && std::ranges::any_of(loads, transposes)) {
+      inner.push_back(loop);  // Finish the cache lines that a gather has brought in.
+    } else {
+      continue;
+    }
+    std::erase(outer, loop);
+  }
+  schedule.reorder(concatenated(concatenated(outer, inner), unrolled));
+  for (const Loop& loop : unrolled) schedule.unroll(loop);
+  schedule.vectorize(lanes);
+  return outer;
+}
+
+TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& rows) {
+  const Formula formula = schedule.formula(block);
+  const TileShape tile = formula.tile.value_or(TileShape{});
+  const size_t rank = formula.axes.size();
+  const SplitLoops m = schedule.split(rows, tile.m);
+  const SplitLoops n = schedule.split(schedule.loop_of(block, rank - 1), tile.n);
+  const SplitLoops k = schedule.split(schedule.loop_of(block, formula.all_axes().size() - 1), tile.k);
+  std::vector<Loop> steps = loops_inside(schedule, block, n.inner);
+  steps.pop_back();
+  schedule.reorder(concatenated(concatenated({n.outer, m.outer}, steps), {m.inner, n.inner, k.inner}));
+
+  // Short innermost steps are kernel taps, or the terms of a split product.
+  constexpr int64_t kShortReduction = 4;
+  while (!steps.empty() && schedule.extent(steps.back()) == 1) steps.pop_back();
+  if (steps.size() > 1 && schedule.size(steps.back()) <= kShortReduction) schedule.unroll(steps.back());
+  return {n.outer, m.outer};
+}
+
+void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& loop,
+                        const Target& target) {
+  const Loop columns = schedule.loop_of(epilogue, epilogue.rank() - 1);
+  schedule.vectorize(schedule.split(columns, target.lanes(epilogue.type())).inner);
+
+  std::vector<Loop> inner = loops_inside(schedule, epilogue, loop);
+  inner.pop_back();
+  const Expr value = schedule.formula(epilogue).value;
+  constexpr int64_t kMostNodes = 800;
+  int64_t nodes = node_count(expand_math(value));
+  for (int64_t copies = 1; !inner.empty(); inner.pop_back()) {
+    copies *= schedule.size(inner.back());
+    if (copies > target.vector_registers || copies * nodes > kMostNodes) break;
+    if (schedule.is_short(inner.back())) schedule.unroll(inner.back());
+  }
+}
+
+void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, const Target& target) {
+  if (stage.epilogue) {
+    schedule.compute_at(stage.epilogue, loop);
+    vectorize_epilogue(schedule, stage.epilogue, loop, target);
+  }
+  schedule.tensorize(stage.block);
+}
+
+}  // namespace weft::schedule

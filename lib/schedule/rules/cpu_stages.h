@@ -1,0 +1,35 @@
+/// The inner loops of each kind of block on a CPU. The rules in cpu.cpp put them together.
+#pragma once
+
+#include "schedule/schedule.h"
+
+namespace weft::schedule {
+
+/// A block, and the elementwise block that takes its sums while they are still in registers.
+struct Stage {
+  Buffer block;
+  Buffer epilogue{};
+};
+
+
+
+/// Vectorises a map's last axis. Returns the loops that remain outside, outermost first.
+std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target);
+
+struct TileLoops {
+  Loop panels;  // Of columns.
+  Loop row_tiles;
+};
+
+/// Orders a contraction's inner loops as panels, row tiles, reduction steps and one tile. `rows`
+/// must come last among its spatial loops but for the columns.
+TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& rows);
+
+/// Finishes a contraction whose loops are in their final order. The epilogue goes at `loop`.
+void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, const Target& target);
+
+/// Vectorises and, if that costs little code, unrolls an epilogue that compute_at has placed.
+void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& loop,
+                        const Target& target);
+
+}  // namespace weft::schedule

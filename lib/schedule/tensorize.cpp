@@ -1,0 +1,168 @@
+/// The primitives that prepare a contraction's inner loop: tiles, and prefetching for them.
+#include "schedule/schedule.h"
+
+namespace weft::schedule {
+
+using namespace loop;
+
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+
+Stmt tile_op(TileOp op, const std::vector<Axis>& axes, const Expr& target, const Expr& value) {
+  const auto as_loop = [](const Axis& axis) { return For{axis}; };
+  return {Tile{op}, nest(mapped(axes, as_loop), {{Store{target, value}}})};
+}
+
+/// An operand's element at one position of a whole tile. Where the loop is shorter than the tile
+/// and the operand is not padded, the last valid position repeats.
+Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
+                     const std::vector<Axis>& tile, Simplifier& simplify) {
+  Expr element = operand;
+  for (size_t axis = 0; axis < tile.size(); ++axis) {
+    const Expr& position = tile[axis].var;
+    Expr whole = simplify(substitute(element, {{loops[axis].var, position}}));
+    const auto in_bounds = [&](const Expr& load) {
+      for (size_t index = 0; index < load.args().size(); ++index) {
+        const Expr& at = load.arg(index);
+        if (uses(at, position) && !simplify.proves(le(0, at) & lt(at, load.buffer().shape()[index]))) {
+          return false;
+        }
+      }
+      return true;
+    };
+    const bool safe = std::ranges::all_of(collect(whole, Op::Load), in_bounds) &&
+                      collect(whole, Op::CheckIndex).empty();
+    if (!safe) whole = substitute(element, {{loops[axis].var, min(position, loops[axis].extent - 1)}});
+    element = whole;
+  }
+  return element;
+}
+
+}  // namespace
+
+void Schedule::tensorize(const Buffer& block) {
+  const auto refuse = [&](std::string_view reason) {
+    fail("cannot tensorize %{}: {}", block.name(), reason);
+  };
+  const Path path = path_to(block);
+  const Block source = *path.back()->as<Block>();
+  if (!source.formula.tile) return refuse("it is not a contraction with a tile");
+  const TileShape shape = *source.formula.tile;
+  const std::vector<For> loops = loops_on(path);
+  if (path.size() - own_depth(path) < 4 || loops.size() + 1 != path.size()) {
+    refuse("it needs three inner loops of its own");
+  }
+  const size_t tile_depth = loops.size() - 3;
+  const Axis rows = loops[tile_depth].axis;
+  const Axis columns = loops[tile_depth + 1].axis;
+  const Axis depth = loops[tile_depth + 2].axis;
+  const Axis i{Expr::var("i"), shape.m};
+  const Axis j{Expr::var("j"), shape.n};
+  const Axis k{Expr::var("k"), shape.k};
+
+  Simplifier simplify = simplifier_for(path);
+  for (const Axis& axis : {i, j, k}) simplify.bind(axis);
+  if (loops[tile_depth].reduces || loops[tile_depth + 1].reduces || !loops.back().reduces ||
+      !simplify.proves(le(rows.extent, shape.m) & le(columns.extent, shape.n) & eq(depth.extent, shape.k))) {
+    refuse("its inner loops are not the rows, columns and reduction of one tile");
+  }
+
+  // The operands may be widened on their way to the product.
+  const Expr product = source.value();
+  const auto narrow = [](const Expr& side) { return side.is(Op::Cast) ? side.arg(0) : side; };
+  const Expr left = narrow(product.arg(0));
+  const Expr right = narrow(product.arg(1));
+  if (uses(left, columns.var) || uses(right, rows.var)) refuse("an operand varies along both axes");
+
+  // A tile at the edge is stored whole, into padding.
+  Shape padded = block.shape();
+  for (const auto& [loop, axis] : {std::pair(rows, i), std::pair(columns, j)}) {
+    if (simplify.proves(eq(loop.extent, axis.extent))) continue;
+    for (size_t index = 0; index < padded.size(); ++index) {
+      const Expr& binding = source.bindings[index];
+      if (!uses(binding, loop.var)) continue;
+      if (!simplify.proves(eq((binding - loop.var) % axis.extent, 0))) refuse("its tiles overlap");
+      padded[index] = simplify(ceil_div(padded[index], axis.extent) * axis.extent);
+    }
+  }
+  const bool pads = padded != block.shape();
+  if (pads && contains(kernel_.outputs, block)) refuse("an output has no room for whole tiles");
+
+  // The sums stay in registers across the reduction loops that directly enclose the tile.
+  size_t sum_depth = tile_depth;
+  while (sum_depth > own_depth(path) && loops[sum_depth - 1].reduces) --sum_depth;
+  Expr first = boolean(true);
+  for (size_t outer = 0; outer < sum_depth; ++outer) {
+    if (!loops[outer].reduces) continue;
+    if (!simplify.proves(lt(0, loops[outer].axis.extent))) refuse("an outer reduction may be empty");
+    first = first & eq(loops[outer].axis.var, 0);
+  }
+
+  const DType type = block.type();
+  const Buffer a("a", left.type(), {shape.m, shape.k});
+  const Buffer b("b", right.type(), {shape.k, shape.n});
+  const Buffer sums("sums", type, {shape.m, shape.n});
+  const Expr sum = sums({i.var, j.var});
+  const Expr x = cast(type, a({i.var, k.var}));
+  const Expr y = cast(type, b({k.var, j.var}));
+  const Expr target = weft::substitute(source.target(), {{rows.var, i.var}, {columns.var, j.var}});
+  const Body step = {
+      tile_op(TileOp::Load, {i, k}, a({i.var, k.var}), over_whole_tile(left, {rows, depth}, {i, k}, simplify)),
+      tile_op(TileOp::Load, {k, j}, b({k.var, j.var}), over_whole_tile(right, {depth, columns}, {k, j}, simplify)),
+      tile_op(TileOp::MultiplyAdd, {k, i, j}, sum,
+              is_float(type) ? Expr::make(Op::Fma, {x, y, sum}) : sum + x * y)};
+
+  Body body = {{Allocate{a, Scope::Tile}},
+               {Allocate{b, Scope::Tile}},
+               {Allocate{sums, Scope::Tile}},
+               {If{first}, {tile_op(TileOp::Fill, {i, j}, sum, constant(type, 0))}},
+               {If{logical_not(first)}, {tile_op(TileOp::Load, {i, j}, sum, target)}}};
+  splice(body, nest({loops.begin() + static_cast<ptrdiff_t>(sum_depth), loops.end() - 3}, step));
+  body.push_back(tile_op(TileOp::Store, {i, j}, target, sum));
+  replace(path, sum_depth, std::move(body));
+  if (pads) replace_buffer(kernel_.body, block, Buffer(block.name(), type, padded), std::identity());
+}
+
+void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
+  Expr load;
+  Path path = find([&](const Stmt& stmt) {
+    const auto* block = stmt.as<Block>();
+    for (const Expr& expr : block != nullptr ? std::vector{block->value()} : exprs_of(stmt)) {
+      if (const auto loads = loads_of(expr, buffer); !loads.empty()) load = loads.front();
+    }
+    return static_cast<bool>(load);
+  });
+  const size_t depth = index_of(path, path_to(loop).back());
+  if (depth >= path.size()) fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
+
+  Simplifier simplify = simplifier_for(path);
+  const Expr offset = simplify(offset_of(load));
+  const auto stretch = linear_coefficient(offset, loop);
+  if (!stretch) fail("cannot prefetch %{}: loop {} does not step through it", buffer.name(), loop);
+  ExprMap at_start;
+  for (const For& inner : loops_on({path.begin() + static_cast<ptrdiff_t>(depth) + 1, path.end()})) {
+    at_start[inner.axis.var] = 0;
+  }
+
+  // The prefetch goes into the last serial loop before any tile, unrolled or vector code.
+  size_t last = depth;
+  Expr iteration = 0;
+  Expr iterations = 1;
+  for (; path[last + 1]->as<For>() && path[last + 1]->as<For>()->kind == LoopKind::Serial; ++last) {
+    const Axis& inner = path[last + 1]->as<For>()->axis;
+    const Expr longest = weft::substitute(inner.extent, at_start);
+    iteration = iteration * longest + inner.var;
+    iterations = iterations * longest;
+  }
+  const Expr step = simplify(ceil_div(*stretch, max(iterations, 1)));
+  const Expr start = weft::substitute(offset, at_start) + *stretch + iteration * step;
+  const int64_t line = kCacheLine / size_of(buffer.type());
+  constexpr int64_t kMostLines = 16;
+  Body& body = path[last]->body;
+  for (int64_t index = std::min(ceil_div(typical_size(step), line), kMostLines); index-- > 0;) {
+    body.insert(body.begin(), {Prefetch{buffer, start + index * line}});
+  }
+}
+
+}  // namespace weft::schedule

@@ -1,0 +1,62 @@
+/// What a processor offers, as data, and the choices that follow from it.
+#pragma once
+
+#include <optional>
+
+#include "base/support.h"
+
+namespace weft {
+
+/// What float32 arithmetic may become. docs/precision.md has the details.
+enum class Precision : uint8_t { Exact, High, Fast };
+
+/// One step of a contraction: an m x k tile times a k x n tile.
+struct TileShape {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool operator==(const TileShape&) const = default;
+};
+
+struct Target {
+  /// "native" or one of cpu_names().
+  static Target cpu(std::string_view name);
+  static std::vector<std::string> cpu_names();
+
+  int64_t lanes(DType type) const { return vector_bytes / std::max<int64_t>(size_of(type), 4); }
+
+  std::string architecture;
+  std::vector<std::string> cpu_features;
+  int64_t vector_bytes = 16;
+  int64_t vector_registers = 16;
+  /// Whether a masked load or store costs no more than a plain one.
+  bool has_cheap_masks = false;
+  /// The cache that one core has to itself.
+  int64_t cache_bytes = 256 << 10;
+  /// The tile of a matrix unit that multiplies bfloat16 and sums in float32.
+  std::optional<TileShape> bfloat16_tile;
+};
+
+/// A contraction as a matrix product. Symbolic extents count as a typical size.
+struct ContractionSize {
+  DType type;
+  TileShape extents;
+  /// Whether the right operand is a weight matrix: constant, with one reduction axis.
+  bool by_weight_matrix;
+};
+
+enum class OperandFormat : uint8_t {
+  Plain,
+  SplitFloat,  // Two bfloat16 halves for each float32.
+};
+
+struct ContractionPlan {
+  TileShape tile;
+  OperandFormat format;
+};
+
+/// Chooses the register tile and operand format. The packing of the operands follows from them.
+ContractionPlan plan_contraction(const Target& target, Precision precision,
+                                 const ContractionSize& size);
+
+}  // namespace weft

@@ -1,0 +1,10 @@
+add_library(weft_cli STATIC bench.cpp numpy.cpp run.cpp)
+target_include_directories(weft_cli PUBLIC ..)
+target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(weft_cli PUBLIC weft_runtime CLI11::CLI11 nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
+
+add_executable(weft-run weft_run.cpp)
+target_link_libraries(weft-run PRIVATE weft_cli)
+
+add_executable(weft weft.cpp compile.cpp inspect.cpp opt.cpp)
+target_link_libraries(weft PRIVATE weft_cli weft_driver weft_onnx)

@@ -1,0 +1,192 @@
+#include "cli/run.h"
+
+#include <cmath>
+
+#include "runtime/model.h"
+
+namespace weft::cli {
+namespace {
+
+int64_t parse_extent(const std::string& text) {
+  int64_t value = 0;
+  if (!CLI::detail::lexical_cast(text, value) || value < 0 || value > kMaxExtent) {
+    throw CLI::ValidationError(fmt::format("'{}' is not an extent from 0 to {}", text, kMaxExtent));
+  }
+  return value;
+}
+
+Arrays read_inputs(const std::vector<std::string>& specifications, const Front& front) {
+  Arrays inputs;
+  for (const std::string& text : specifications) {
+    Arrays more;
+    if (text.ends_with(".npz") && (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
+      more = read_npz(text);
+    } else {
+      const auto [name, file] = split_assignment(text);
+      more[name] = front.read_array(file);
+    }
+    inputs.merge(more);
+    if (!more.empty()) fail("input '{}' is given twice", more.begin()->first);
+  }
+  return inputs;
+}
+
+std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
+  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) { return fmt::format("'{}' {}", input.name, describe(input)); });
+  for (const auto& [name, array] : inputs) {
+    if (std::ranges::count(model.inputs(), name, &TensorInfo::name) == 0) {
+      fail("the model has no input '{}'; it takes {}", name, signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
+    }
+  }
+  return mapped(model.inputs(), [&](const TensorInfo& input) {
+    const auto given = inputs.find(input.name);
+    if (given == inputs.end()) fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
+    return TensorView{given->second.type, given->second.shape, given->second.data.data()};
+  });
+}
+
+std::string summarize(const Array& array) {
+  constexpr int64_t kMostListed = 10;
+  const auto show = [&](int64_t index) {
+    const Scalar element = array[index];
+    if (is_float(array.type)) return fmt::format("{:.4g}", element.real());
+    return array.type == DType::U64 ? fmt::to_string(static_cast<uint64_t>(element.integer())) : fmt::to_string(element.integer());
+  };
+  std::vector<std::string> listed;
+  int64_t lowest = 0;
+  int64_t highest = 0;
+  double sum = 0;
+  for (int64_t index = 0; index < array.size(); ++index) {
+    if (index < kMostListed) listed.push_back(show(index));
+    if (array[index].real() < array[lowest].real()) lowest = index;
+    if (array[index].real() > array[highest].real()) highest = index;
+    sum += array[index].real();
+  }
+  const std::string elements = fmt::format("  [{}{}]\n", fmt::join(listed, ", "), array.size() > kMostListed ? ", ..." : "");
+  if (array.size() < 2) return elements;
+  return elements + fmt::format("  min {}, mean {:.4g}, max {} at index {}\n", show(lowest),
+                                sum / static_cast<double>(array.size()), show(highest), highest);
+}
+
+/// The relative L2 error. Anything but a finite float must match exactly.
+double relative_error(const Array& actual, const Array& expected) {
+  double error = 0;
+  double norm = 0;
+  for (int64_t index = 0; index < actual.size(); ++index) {
+    const double a = actual[index].real();
+    const double b = expected[index].real();
+    if (is_float(actual.type) && std::isfinite(a) && std::isfinite(b)) {
+      error += (a - b) * (a - b);
+      norm += b * b;
+    } else if (actual[index] != expected[index] && !(std::isnan(a) && std::isnan(b))) {
+      return INFINITY;
+    }
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
+  const Arrays expected = read_npz(arguments.expect);
+  if (expected.empty()) fail("{} holds no array", arguments.expect);
+  std::vector<std::string> mismatches;
+  for (const auto& [name, wanted] : expected) {
+    if (!outputs.contains(name)) fail("the model has no output '{}', which {} holds", name, arguments.expect);
+    const Array& actual = outputs.at(name);
+    if (actual.type != wanted.type || actual.shape != wanted.shape) {
+      fail("output '{}' is {}{}, and {}{} was expected", name, actual.type, actual.shape, wanted.type, wanted.shape);
+    }
+    const double error = relative_error(actual, wanted);
+    const std::string report = fmt::format("{}: relative error {:.2g}", name, error);
+    if (!(error <= arguments.tolerance)) mismatches.push_back(report);
+    if (!arguments.json) fmt::println("{}", report);
+  }
+  if (!mismatches.empty()) fail("mismatch beyond {:g}: {}", arguments.tolerance, fmt::join(mismatches, "; "));
+}
+
+void execute(const RunArguments& arguments, const Front& front, bool is_benchmark) {
+  Arrays inputs = read_inputs(arguments.inputs, front);
+  const Model model = front.load(arguments, inputs);
+  if (is_benchmark) fill_missing_inputs(model, arguments.sizes, inputs);
+  const std::vector<TensorView> views = arrange_inputs(model, inputs);
+  {
+    Session session(model, {.threads = arguments.threads});
+    Arrays outputs;
+    const TensorInfo* info = model.outputs().data();
+    for (const TensorView& view : session.run(views)) {
+      const Array& array = outputs[info->name] = {
+          view.type, {view.shape.begin(), view.shape.end()}, Bytes(nullptr, view.data, byte_size(view.type, view.shape))};
+      if (arguments.output.empty() && !is_benchmark) fmt::print("{}: {}\n{}", info->name, describe(view), summarize(array));
+      ++info;
+    }
+    if (!arguments.output.empty()) write_npz(arguments.output, outputs);
+    if (!arguments.expect.empty()) check_outputs(outputs, arguments);
+  }
+  if (is_benchmark) benchmark(model, views, arguments);
+}
+
+}  // namespace
+
+std::pair<std::string, std::string> split_assignment(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) throw CLI::ValidationError(fmt::format("expected NAME=VALUE, found '{}'", text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+void add_shape_options(CLI::App& command, ShapeArguments& sizes) {
+  const auto repeatable = [&](const char* name, const char* form, const char* help, auto take) {
+    command.add_option(name, help)->type_name(form)->take_all()->each([take](const std::string& text) {
+      std::apply(take, split_assignment(text));
+    });
+  };
+  repeatable("--shape", "NAME=1x3x224x224", "Pin an input's shape", [&sizes](const std::string& name, const std::string& value) {
+    sizes.shapes[name] = value.empty() ? std::vector<int64_t>() : mapped(CLI::detail::split(value, 'x'), parse_extent);
+  });
+  repeatable("--dim", "NAME=N", "Pin a symbolic extent",
+             [&sizes](const std::string& name, const std::string& value) { sizes.dims[name] = parse_extent(value); });
+}
+
+void add_run_commands(CLI::App& app, const Front& front) {
+  for (const bool is_benchmark : {false, true}) {
+    const auto arguments = std::make_shared<RunArguments>();
+    CLI::App& command = *(is_benchmark ? app.add_subcommand("bench", "Time a model; inputs not given are random")
+                                       : app.add_subcommand("run", "Run a model once"));
+    command.add_option("model", arguments->model, "The model's file")->required();
+    command.add_option("--input", arguments->inputs, "One input, or an .npz of inputs by name")
+        ->type_name("NAME=FILE|ALL.npz")->allow_extra_args(false);
+    command.add_option("--output", arguments->output, "Save the outputs")->type_name("OUT.npz");
+    command.add_option("--expect", arguments->expect, "Compare the outputs with these")->type_name("ALL.npz");
+    command.add_option("--tolerance", arguments->tolerance, "The relative L2 error that --expect allows")->capture_default_str();
+    command.add_option("--threads", arguments->threads, "Default: one for each CPU")->check(CLI::PositiveNumber);
+    if (is_benchmark) {
+      command.add_option("--seconds", arguments->seconds, "How long to measure")->check(CLI::NonNegativeNumber)->capture_default_str();
+      command.add_flag("--profile", arguments->profile, "Show each kernel's time");
+      command.add_option("--trace", arguments->trace, "Save one run as a Chrome trace")->type_name("FILE");
+      command.add_flag("--json", arguments->json, "Print JSON");
+    }
+    add_shape_options(command, arguments->sizes);
+    front.add_options(command);
+    command.callback([=] { execute(*arguments, front, is_benchmark); });
+  }
+}
+
+int run_program(int argc, char** argv, const std::string& description, const std::function<void(CLI::App&)>& add_commands) {
+  CLI::App app(description);
+  try {
+    app.require_subcommand(1);
+    app.set_version_flag("--version", WEFT_VERSION);
+    add_commands(app);
+    app.parse(argc, argv);
+    if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::bad_alloc&) {
+    std::fputs("error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    fmt::println(stderr, "error: {}", error.what());
+  }
+  return 1;
+}
+
+}  // namespace weft::cli

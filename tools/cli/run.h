@@ -1,0 +1,56 @@
+/// The commands that `weft` and `weft-run` share: run and bench.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/numpy.h"
+#include "weft/runtime.h"
+
+namespace weft::cli {
+
+struct ShapeArguments {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  std::map<std::string, int64_t> dims;
+};
+
+struct RunArguments {
+  std::string model;
+  std::vector<std::string> inputs;
+  ShapeArguments sizes;
+  std::string output;
+  std::string expect;
+  double tolerance = 1e-4;
+  int threads = 0;
+  double seconds = 2;
+  bool profile = false;
+  bool json = false;
+  std::string trace;
+};
+
+/// What the two programs do differently.
+struct Front {
+  /// Adds further options to a command.
+  std::function<void(CLI::App&)> add_options = [](CLI::App&) {};
+  std::function<Array(const std::filesystem::path&)> read_array = read_npy;
+  /// Makes the model. It may use up inputs, by binding them at compile time.
+  std::function<Model(const RunArguments&, Arrays&)> load = [](const RunArguments& arguments, Arrays&) {
+    return Model::load(arguments.model);
+  };
+};
+
+void add_shape_options(CLI::App& command, ShapeArguments& sizes);
+void add_run_commands(CLI::App& app, const Front& front);
+
+/// Splits NAME=VALUE at the first equals sign.
+std::pair<std::string, std::string> split_assignment(const std::string& text);
+
+/// Parses the command line, which runs the command. Returns the exit status.
+int run_program(int argc, char** argv, const std::string& description, const std::function<void(CLI::App&)>& add_commands);
+
+/// Times runs, and prints what the arguments ask for.
+void benchmark(const Model& model, std::span<const TensorView> inputs, const RunArguments& arguments);
+
+/// Adds seeded random arrays for the inputs that are not given.
+void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays& inputs);
+
+}  // namespace weft::cli
