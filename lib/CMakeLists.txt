@@ -33,5 +33,5 @@ target_link_options(weft_codegen_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER
 
 weft_library(graph weft_loop)
 weft_library(onnx weft_graph)
-target_link_libraries(weft_onnx PRIVATE ONNX::onnx)
+target_link_libraries(weft_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 weft_library(driver weft_graph weft_schedule weft_codegen_llvm weft_runtime)

@@ -10,10 +10,10 @@ namespace weft {
 namespace {
 
 constexpr std::array<std::string_view, 39> kOpNames = {
-    "constant", "symbol", "var",   "load", "cast",  "bitcast", "add", "sub", "mul",  "div",
-    "mod",      "min",    "max",   "pow",  "eq",    "ne",      "lt",  "le",  "and",  "or",
-    "xor",      "shl",    "shr",   "neg",  "abs",   "floor",   "ceil", "round", "sqrt", "exp",
-    "log",      "erf",    "tanh",  "sin",  "cos",   "fma",     "select", "if", "check_index"};
+    "constant", "symbol", "var",  "load", "cast", "bitcast", "add",    "sub",   "mul",        "div",
+    "mod",      "min",    "max",  "pow",  "eq",   "ne",      "lt",     "le",    "and",        "or",
+    "xor",      "shl",    "shr",  "neg",  "abs",  "floor",   "ceil",   "round", "sqrt",       "exp",
+    "log",      "erf",    "tanh", "sin",  "cos",  "fma",     "select", "if",    "check_index"};
 static_assert(kOpNames.size() == static_cast<size_t>(Op::CheckIndex) + 1);
 
 uint64_t next_serial() {
@@ -61,7 +61,8 @@ bool accepts(Op op, DType type) {
   if (op == Op::Pow || (op >= Op::Floor && op <= Op::Fma)) return is_float(type);
   if (op >= Op::And && op <= Op::Xor) return !is_float(type);
   if (op == Op::Shl || op == Op::Shr) return is_integer(type);
-  if ((op >= Op::Add && op <= Op::Mod) || op == Op::Neg || op == Op::Abs) return type != DType::Bool;
+  if ((op >= Op::Add && op <= Op::Mod) || op == Op::Neg || op == Op::Abs)
+    return type != DType::Bool;
   return true;
 }
 
@@ -75,7 +76,8 @@ void check_operands(Op op, DType type, const std::vector<Expr>& args) {
   if (op == Op::Bitcast) {
     valid = size_of(type) == size_of(operand) && type != DType::Bool && operand != DType::Bool;
   }
-  if (!valid) fail("cannot apply {} to {}", name_of(op), fmt::join(mapped(args, &Expr::type), ", "));
+  if (!valid)
+    fail("cannot apply {} to {}", name_of(op), fmt::join(mapped(args, &Expr::type), ", "));
 }
 
 /// The identities that hold for every value, NaN and signed zeros included.
@@ -162,7 +164,8 @@ Expr Expr::make(Op op, DType type, std::vector<Expr> args) {
     if (const auto value = evaluate(op, type, mapped(args, &Expr::value))) return *value;
   }
   if (Expr folded = fold_identity(op, type, args)) return folded;
-  return intern({.op = op, .type = type, .args = std::move(args), .reads_memory = op == Op::CheckIndex});
+  return intern(
+      {.op = op, .type = type, .args = std::move(args), .reads_memory = op == Op::CheckIndex});
 }
 
 Expr Expr::with_args(std::vector<Expr> args) const {

@@ -123,8 +123,8 @@ struct ExprNode {
   Scalar value{};
   std::string name{};
   Buffer buffer{};
-  uint64_t serial = 0;     // Of a Var.
-  uint64_t var_bits = 0;   // A Bloom filter of the variables below, which prunes searches.
+  uint64_t serial = 0;    // Of a Var.
+  uint64_t var_bits = 0;  // A Bloom filter of the variables below, which prunes searches.
   bool reads_memory = false;
   size_t hash = 0;
 };
@@ -193,7 +193,9 @@ Expr product(const Shape& shape);
 /// The row-major offset of `indices`, and its inverse.
 Expr flatten_index(const std::vector<Expr>& indices, const Shape& shape);
 std::vector<Expr> unflatten_index(Expr offset, const Shape& shape);
-inline Expr offset_of(const Expr& load) { return flatten_index(load.args(), load.buffer().shape()); }
+inline Expr offset_of(const Expr& load) {
+  return flatten_index(load.args(), load.buffer().shape());
+}
 
 /// The extents as numbers, unless one is symbolic.
 std::optional<std::vector<int64_t>> static_shape(const Shape& shape);

@@ -27,8 +27,9 @@ Range operator+(Range a, Range b) {
 Range operator-(Range a) { return {negated(a.max), negated(a.min)}; }
 
 Range operator*(Range a, Range b) {
-  const auto [low, high] = std::minmax({multiply_bounds(a.min, b.min), multiply_bounds(a.min, b.max),
-                                        multiply_bounds(a.max, b.min), multiply_bounds(a.max, b.max)});
+  const auto [low, high] =
+      std::minmax({multiply_bounds(a.min, b.min), multiply_bounds(a.min, b.max),
+                   multiply_bounds(a.max, b.min), multiply_bounds(a.max, b.max)});
   return {low, high};
 }
 
@@ -83,7 +84,8 @@ Range Bounds::compute_range(const Expr& expr) {
   if (expr.is(Op::Symbol)) return {0, kMaxExtent};
   if (expr.is(Op::Var)) {
     const Expr extent = extent_of(expr);
-    return extent ? Range{0, std::max<int64_t>((range_of(extent) + Range{-1, -1}).max, 0)} : Range{};
+    return extent ? Range{0, std::max<int64_t>((range_of(extent) + Range{-1, -1}).max, 0)}
+                  : Range{};
   }
   if (expr.is(Op::Load)) return {};
   const Range a = range_of(expr.arg(expr.args().size() == 3 ? 1 : 0));

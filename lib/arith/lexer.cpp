@@ -95,7 +95,8 @@ std::string Lexer::scan_string() {
   while (position_ < source_.size() && source_[position_] != '"') {
     position_ += source_[position_] == '\\' ? 2 : 1;
   }
-  const auto text = nlohmann::json::parse(source_.substr(start, ++position_ - start), nullptr, false);
+  const auto text =
+      nlohmann::json::parse(source_.substr(start, ++position_ - start), nullptr, false);
   if (!text.is_string()) fail("malformed string");
   return text.get<std::string>();
 }

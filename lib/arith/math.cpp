@@ -52,12 +52,14 @@ Expr saturating(const Expr& x, double limit, const std::vector<double>& p,
                 const std::vector<double>& q) {
   const Expr square = x * x;
   const Expr ratio = x * polynomial(square, p) / polynomial(square, q);
-  return select(lt(real(limit * limit), square), one_with_sign_of(x), clamp(ratio, real(-1), real(1)));
+  return select(lt(real(limit * limit), square), one_with_sign_of(x),
+                clamp(ratio, real(-1), real(1)));
 }
 
 Expr erf(const Expr& x) {
   return saturating(
-      x, 3.92, {1.12837911, 0.190406904, 0.0527487881, 0.00376563729, 0.000284883456, 2.05008746e-6},
+      x, 3.92,
+      {1.12837911, 0.190406904, 0.0527487881, 0.00376563729, 0.000284883456, 2.05008746e-6},
       {1, 0.502076447, 0.1141093, 0.0149692567, 0.00116254098, 3.80917554e-5});
 }
 
@@ -96,8 +98,8 @@ Expr expand_math(const Expr& expr) {
 
 SplitFloat split_float(const Expr& x) {
   const Expr largest = real(0x1.fep127);  // Of bfloat16: rounding must not make an infinity.
-  const Expr high = cast(DType::BF16, select(lt(abs(x), real(INFINITY)), clamp(x, -largest, largest),
-                                             one_with_sign_of(x)));
+  const Expr high = cast(DType::BF16, select(lt(abs(x), real(INFINITY)),
+                                             clamp(x, -largest, largest), one_with_sign_of(x)));
   return {high, cast(DType::BF16, x - cast(DType::F32, high))};
 }
 

@@ -155,7 +155,8 @@ Expr Parser::new_var() {
 }
 
 Expr Parser::define(const std::string& name, const Expr& value) {
-  undo_.emplace_back([this, name, old = std::exchange(names_[name], value)] { names_[name] = old; });
+  undo_.emplace_back(
+      [this, name, old = std::exchange(names_[name], value)] { names_[name] = old; });
   return value;
 }
 

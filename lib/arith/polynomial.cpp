@@ -47,7 +47,8 @@ Polynomial::Polynomial(const Expr& expr) {
     case Op::Mul: {
       const Polynomial a(expr.arg(0));
       const Polynomial b(expr.arg(1));
-      if (a.terms_.size() * b.terms_.size() > kMaxTerms || degree(a) + degree(b) > kMaxDegree) break;
+      if (a.terms_.size() * b.terms_.size() > kMaxTerms || degree(a) + degree(b) > kMaxDegree)
+        break;
       *this = a * b;
       return;
     }

@@ -98,7 +98,8 @@ std::string Printer::operand(const Expr& expr, int precedence) {
 }
 
 std::string Printer::list(const std::vector<Expr>& exprs) {
-  return fmt::to_string(fmt::join(mapped(exprs, [&](const Expr& item) { return expr(item); }), ", "));
+  return fmt::to_string(
+      fmt::join(mapped(exprs, [&](const Expr& item) { return expr(item); }), ", "));
 }
 
 std::string Printer::axis(const Axis& axis) {

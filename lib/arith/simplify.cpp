@@ -53,7 +53,8 @@ Expr Simplifier::simplify_node(const Expr& expr) {
     }
     case Op::Abs: return proves_at_most(0, expr.arg(0)) ? expr.arg(0) : expr;
     case Op::CheckIndex: {
-      const bool safe = proves_at_most(0, expr.arg(0)) && proves_at_most(expr.arg(0), expr.arg(1), 1);
+      const bool safe =
+          proves_at_most(0, expr.arg(0)) && proves_at_most(expr.arg(0), expr.arg(1), 1);
       return safe ? expr.arg(0) : expr;
     }
     default: return expr;
@@ -185,9 +186,11 @@ bool Simplifier::proves_nonnegative(const Polynomial& sum, int effort) {
     const Expr& choice = factors[0];
     const Polynomial scale({}, coefficient);
     const auto holds_with = [&](const Expr& operand) {
-      return proves_nonnegative(sum + scale * (Polynomial(operand) - Polynomial(choice)), effort - 1);
+      return proves_nonnegative(sum + scale * (Polynomial(operand) - Polynomial(choice)),
+                                effort - 1);
     };
-    if (!std::ranges::all_of(choice.args(), [&](const Expr& x) { return is_index_arithmetic(x); })) {
+    if (!std::ranges::all_of(choice.args(),
+                             [&](const Expr& x) { return is_index_arithmetic(x); })) {
       continue;
     }
     const bool either_will_do = choice.is(Op::Min) == (coefficient < 0);

@@ -13,7 +13,9 @@ struct Array {
   Bytes data;
 
   int64_t size() const { return std::ssize(data) / size_of(type); }
-  Scalar operator[](int64_t index) const { return Scalar::read(type, data.data() + index * size_of(type)); }
+  Scalar operator[](int64_t index) const {
+    return Scalar::read(type, data.data() + index * size_of(type));
+  }
 };
 
 }  // namespace weft

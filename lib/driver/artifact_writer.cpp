@@ -30,7 +30,8 @@ class Pieces {
     XXH3_state_t state{};
     XXH3_64bits_reset(&state);
     for (std::string_view piece : pieces_) XXH3_64bits_update(&state, piece.data(), piece.size());
-    return {static_cast<uint64_t>(offset), static_cast<uint64_t>(size_), XXH3_64bits_digest(&state)};
+    return {static_cast<uint64_t>(offset), static_cast<uint64_t>(size_),
+            XXH3_64bits_digest(&state)};
   }
 
   void write(std::ostream& stream) const {
@@ -45,13 +46,17 @@ class Pieces {
 class Writer {
  public:
   Writer(const graph::Function& function, const CompiledKernels& kernels)
-      : function_(function), kernels_(kernels), program_(function.params), memory_(plan_memory(function)),
+      : function_(function),
+        kernels_(kernels),
+        program_(function.params),
+        memory_(plan_memory(function)),
         view_sources_(find_view_sources(function)) {
     for (const graph::Value& param : function.params) {
       inputs_.emplace(param.tensor, Address(Space::Input, inputs_.size()));
     }
     for (const graph::Binding& binding : function.body) {
-      if (const auto* constant = std::get_if<graph::Constant>(&binding.op)) constants_[binding.tensor()] = constant->bytes;
+      if (const auto* constant = std::get_if<graph::Constant>(&binding.op))
+        constants_[binding.tensor()] = constant->bytes;
     }
   }
 
@@ -60,13 +65,15 @@ class Writer {
       return tensor(param.tensor.name(), param.tensor, address_of(param.tensor));
     });
     const auto checks = mapped(function_.assumptions, [&](const graph::Assumption& assumption) {
-      return CreateCheckDirect(builder_, program_.add(assumption.condition), assumption.reason.c_str());
+      return CreateCheckDirect(builder_, program_.add(assumption.condition),
+                               assumption.reason.c_str());
     });
     for (const graph::Binding& binding : function_.body) {
       if (const auto* call = std::get_if<graph::Call>(&binding.op)) add_launch(binding, *call);
     }
     const auto outputs = mapped(function_.results, [&](const graph::Result& result) {
-      return tensor(result.name.empty() ? result.tensor.name() : result.name, result.tensor, output_address(result.tensor));
+      return tensor(result.name.empty() ? result.tensor.name() : result.name, result.tensor,
+                    output_address(result.tensor));
     });
     const uint32_t arena_bytes = program_.add(memory_.bytes);
 
@@ -78,12 +85,14 @@ class Writer {
     Pieces code;
     code.add(kernels_.shared_object);
     const Section code_section = code.as_section(0);
-    const Section weight_section = weights_.as_section(round_up(std::ssize(kernels_.shared_object), kPageSize));
-    builder_.Finish(CreateHeaderDirect(builder_, &inputs, &outputs, &program_.instructions(), &checks, arena_bytes,
-                                       &step_types_, &steps_, &names, target.architecture.c_str(), &features,
-                                       &code_section, &weight_section));
+    const Section weight_section =
+        weights_.as_section(round_up(std::ssize(kernels_.shared_object), kPageSize));
+    builder_.Finish(CreateHeaderDirect(
+        builder_, &inputs, &outputs, &program_.instructions(), &checks, arena_bytes, &step_types_,
+        &steps_, &names, target.architecture.c_str(), &features, &code_section, &weight_section));
 
-    const std::string_view header(reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize());
+    const std::string_view header(reinterpret_cast<const char*>(builder_.GetBufferPointer()),
+                                  builder_.GetSize());
     Preamble preamble{{}, kVersion, builder_.GetSize(), XXH3_64bits(header.data(), header.size())};
     std::ranges::copy(kMagic, preamble.magic.begin());
     Pieces front;
@@ -96,11 +105,13 @@ class Writer {
   }
 
  private:
-  flatbuffers::Offset<Tensor> tensor(const std::string& name, const Buffer& buffer, const Address& address) {
+  flatbuffers::Offset<Tensor> tensor(const std::string& name, const Buffer& buffer,
+                                     const Address& address) {
     const auto shape = mapped(buffer.shape(), [&](const Expr& extent) {
       return CreateExtentDirect(builder_, program_.add(extent), format_as(extent).c_str());
     });
-    return CreateTensorDirect(builder_, name.c_str(), static_cast<uint8_t>(buffer.type()), &shape, &address);
+    return CreateTensorDirect(builder_, name.c_str(), static_cast<uint8_t>(buffer.type()), &shape,
+                              &address);
   }
 
   const Buffer& storage_of(const Buffer& tensor) const {
@@ -112,7 +123,8 @@ class Writer {
   Address address_of(const Buffer& tensor) {
     const Buffer& storage = storage_of(tensor);
     if (inputs_.contains(storage)) return inputs_.at(storage);
-    if (!constants_.contains(storage)) return {Space::Arena, program_.add(memory_.offsets.at(storage))};
+    if (!constants_.contains(storage))
+      return {Space::Arena, program_.add(memory_.offsets.at(storage))};
     const auto [offset, is_new] = weight_offsets_.try_emplace(storage);
     if (is_new) offset->second = weights_.add(constants_[storage].view(), kTensorAlignment);
     return {Space::Weights, program_.add(offset->second)};
@@ -133,17 +145,20 @@ class Writer {
     const CompiledKernel& kernel = kernels_.kernels[index];
     std::vector<Address> buffers;
     Expr bytes = 0;
-    for (const Buffer& tensor : concatenated(call.args, mapped(binding.results, &graph::Value::tensor))) {
+    for (const Buffer& tensor :
+         concatenated(call.args, mapped(binding.results, &graph::Value::tensor))) {
       buffers.push_back(address_of(tensor));
       bytes = bytes + bytes_of(tensor);
     }
-    const auto scalars = mapped(kernel.launch.scalars, [&](const Expr& scalar) { return program_.add(scalar); });
+    const auto scalars =
+        mapped(kernel.launch.scalars, [&](const Expr& scalar) { return program_.add(scalar); });
     const std::string source = fmt::to_string(fmt::join(binding.results.front().location, ", "));
     step_types_.push_back(Step::Launch);
-    steps_.push_back(CreateLaunchDirect(builder_, index, &buffers, &scalars, program_.add(kernel.launch.tasks),
-                                        program_.add(kernel.launch.scratch_bytes), program_.add(kernel.operations),
-                                        program_.add(bytes), source.c_str())
-                         .Union());
+    steps_.push_back(
+        CreateLaunchDirect(builder_, index, &buffers, &scalars, program_.add(kernel.launch.tasks),
+                           program_.add(kernel.launch.scratch_bytes),
+                           program_.add(kernel.operations), program_.add(bytes), source.c_str())
+            .Union());
   }
 
   const graph::Function& function_;
@@ -162,7 +177,8 @@ class Writer {
 
 }  // namespace
 
-void write_artifact(const graph::Function& function, const CompiledKernels& kernels, const Target& target, std::ostream& stream) {
+void write_artifact(const graph::Function& function, const CompiledKernels& kernels,
+                    const Target& target, std::ostream& stream) {
   Writer(function, kernels).write(target, stream);
 }
 

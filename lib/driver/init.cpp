@@ -19,15 +19,18 @@ Model compile_for_host(const graph::Module& module, Options options) {
 }  // namespace
 
 void run_init(graph::Module& module, const Options& options) {
-  const auto init = std::ranges::find(module.functions, graph::kInitFunction, &graph::Function::name);
+  const auto init =
+      std::ranges::find(module.functions, graph::kInitFunction, &graph::Function::name);
   if (init == module.functions.end() || &*init == &module.main()) return;
-  const auto session = std::make_shared<Session>(compile_for_host({{module.functions.begin(), init + 1}}, options));
+  const auto session =
+      std::make_shared<Session>(compile_for_host({{module.functions.begin(), init + 1}}, options));
   module.functions.erase(init);
 
   std::unordered_map<Buffer, Bytes> constants;
   std::vector<graph::Binding> body;
   for (graph::Binding& binding : module.main().body) {
-    if (const auto* constant = std::get_if<graph::Constant>(&binding.op)) constants[binding.tensor()] = constant->bytes;
+    if (const auto* constant = std::get_if<graph::Constant>(&binding.op))
+      constants[binding.tensor()] = constant->bytes;
     const auto* call = std::get_if<graph::Call>(&binding.op);
     if (call == nullptr || call->callee != graph::kInitFunction) {
       body.push_back(std::move(binding));

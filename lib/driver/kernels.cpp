@@ -19,15 +19,16 @@ Expr count_operations(const graph::Function& function) {
 /// Rethrows the first failure, in order of index, once all have finished.
 void for_each_in_parallel(size_t count, const std::function<void(size_t)>& body) {
   std::vector<std::exception_ptr> failures(count);
-  cpu::ThreadPool(cpu::available_cpus()).run(static_cast<int64_t>(count), [&](int64_t begin, int64_t end, int) {
-    for (int64_t index = begin; index < end; ++index) {
-      try {
-        body(index);
-      } catch (...) {
-        failures[index] = std::current_exception();
-      }
-    }
-  });
+  cpu::ThreadPool(cpu::available_cpus())
+      .run(static_cast<int64_t>(count), [&](int64_t begin, int64_t end, int) {
+        for (int64_t index = begin; index < end; ++index) {
+          try {
+            body(index);
+          } catch (...) {
+            failures[index] = std::current_exception();
+          }
+        }
+      });
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
@@ -65,7 +66,8 @@ CompiledKernels compile_kernels(const graph::Module& module, const Options& opti
       result.kernels[index].launch = llvm_codegen::describe_launch(kernel);
       objects[index] = llvm_codegen::compile(kernel, options.target);
       if (options.dump_ir.empty()) return;
-      write_file(options.dump_ir / (kernel.name + ".s"), llvm_codegen::compile(kernel, options.target, llvm_codegen::Output::Assembly));
+      write_file(options.dump_ir / (kernel.name + ".s"),
+                 llvm_codegen::compile(kernel, options.target, llvm_codegen::Output::Assembly));
     });
   });
   if (!objects.empty()) result.shared_object = llvm_codegen::link(objects);

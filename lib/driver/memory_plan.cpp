@@ -14,20 +14,27 @@ struct Allocation {
   int64_t typical_bytes;
   int64_t typical_offset = 0;
 
-  bool meets(const Allocation& other) const { return first_step <= other.last_step && other.first_step <= last_step; }
+  bool meets(const Allocation& other) const {
+    return first_step <= other.last_step && other.first_step <= last_step;
+  }
 };
 
 std::vector<Allocation> find_lifetimes(const graph::Function& function) {
   const auto sources = find_view_sources(function);
-  const auto storage_of = [&](const Buffer& tensor) { return sources.contains(tensor) ? sources.at(tensor) : tensor; };
+  const auto storage_of = [&](const Buffer& tensor) {
+    return sources.contains(tensor) ? sources.at(tensor) : tensor;
+  };
   std::vector<Allocation> allocations;
   std::unordered_map<Buffer, size_t> index_of;
   const auto allocate = [&](const Buffer& tensor, size_t step) {
-    const Expr bytes = simplify(ceil_div(bytes_of(tensor), artifact::kTensorAlignment) * artifact::kTensorAlignment);
-    if (index_of.emplace(tensor, allocations.size()).second) allocations.push_back({tensor, step, step, bytes, typical_size(bytes)});
+    const Expr bytes = simplify(ceil_div(bytes_of(tensor), artifact::kTensorAlignment) *
+                                artifact::kTensorAlignment);
+    if (index_of.emplace(tensor, allocations.size()).second)
+      allocations.push_back({tensor, step, step, bytes, typical_size(bytes)});
   };
   const auto use = [&](const Buffer& tensor, size_t step) {
-    if (const auto found = index_of.find(storage_of(tensor)); found != index_of.end()) allocations[found->second].last_step = step;
+    if (const auto found = index_of.find(storage_of(tensor)); found != index_of.end())
+      allocations[found->second].last_step = step;
   };
 
   size_t step = 0;
@@ -39,7 +46,8 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function) {
   }
   for (const graph::Result& result : function.results) {
     const Buffer storage = storage_of(result.tensor);
-    if (std::ranges::count(function.params, storage, &graph::Value::tensor) > 0) allocate(storage, step);
+    if (std::ranges::count(function.params, storage, &graph::Value::tensor) > 0)
+      allocate(storage, step);
     use(storage, step);
   }
   return allocations;
@@ -52,10 +60,12 @@ void place_at_typical_sizes(std::vector<Allocation>& allocations) {
     for (auto placed = allocations.begin(); placed != next; ++placed) {
       if (!placed->meets(*next)) continue;
       if (placed->typical_offset >= next->typical_offset + next->typical_bytes) break;
-      next->typical_offset = std::max(next->typical_offset, placed->typical_offset + placed->typical_bytes);
+      next->typical_offset =
+          std::max(next->typical_offset, placed->typical_offset + placed->typical_bytes);
     }
     // Those already placed stay sorted by offset.
-    std::rotate(std::ranges::upper_bound(allocations.begin(), next, next->typical_offset, {}, &Allocation::typical_offset),
+    std::rotate(std::ranges::upper_bound(allocations.begin(), next, next->typical_offset, {},
+                                         &Allocation::typical_offset),
                 next, next + 1);
   }
 }
@@ -63,18 +73,22 @@ void place_at_typical_sizes(std::vector<Allocation>& allocations) {
 /// The largest of some offsets, as a balanced tree.
 Expr highest(std::span<const Expr> offsets) {
   if (offsets.size() <= 1) return offsets.empty() ? 0 : offsets.front();
-  return max(highest(offsets.first(offsets.size() / 2)), highest(offsets.subspan(offsets.size() / 2)));
+  return max(highest(offsets.first(offsets.size() / 2)),
+             highest(offsets.subspan(offsets.size() / 2)));
 }
 
 }  // namespace
 
-Expr bytes_of(const Buffer& tensor) { return simplify(product(tensor.shape()) * size_of(tensor.type())); }
+Expr bytes_of(const Buffer& tensor) {
+  return simplify(product(tensor.shape()) * size_of(tensor.type()));
+}
 
 std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function) {
   std::unordered_map<Buffer, Buffer> sources;
   for (const graph::Binding& binding : function.body) {
     if (const auto* view = std::get_if<graph::View>(&binding.op)) {
-      sources.emplace(binding.tensor(), sources.contains(view->source) ? sources.at(view->source) : view->source);
+      sources.emplace(binding.tensor(),
+                      sources.contains(view->source) ? sources.at(view->source) : view->source);
     }
   }
   return sources;
@@ -84,8 +98,8 @@ MemoryPlan plan_memory(const graph::Function& function) {
   std::vector<Allocation> allocations = find_lifetimes(function);
   place_at_typical_sizes(allocations);
 
-  // Only the order of that placement is kept: each tensor starts above every lower one that it meets,
-  // which is right whatever the symbols turn out to be.
+  // Only the order of that placement is kept: each tensor starts above every lower one that it
+  // meets, which is right whatever the symbols turn out to be.
   MemoryPlan plan;
   std::vector<Expr> ends;
   std::vector<Expr> distinct_ends;

@@ -19,7 +19,8 @@ std::vector<Pass<graph::Module>> graph_passes(const Options& options) {
       {"inline_maps", inline_maps},
       {"fold_scales", fold_scales},
       {"choose_layouts", choose_layouts},
-      {"pack_operands", [=](Module& module) { pack_operands(module, options.target, options.precision); }},
+      {"pack_operands",
+       [=](Module& module) { pack_operands(module, options.target, options.precision); }},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"inline_maps", inline_maps},
       {"hoist_weights", hoist_weights},
@@ -51,7 +52,8 @@ void optimize(graph::Module& module, const Options& options, std::string_view st
   if (!stop_after.empty() && stop_after != "import" && !contains(names, stop_after)) {
     fail("cannot stop after '{}'; choose import, {}", stop_after, fmt::join(names, ", "));
   }
-  while (!stop_after.empty() && !passes.empty() && passes.back().name != stop_after) passes.pop_back();
+  while (!stop_after.empty() && !passes.empty() && passes.back().name != stop_after)
+    passes.pop_back();
   run_passes(module, passes, options, "graph");
 }
 

@@ -8,7 +8,8 @@ namespace weft::driver {
 
 /// Runs passes in order, verifying and dumping as the options ask. `label` starts the dumps' names.
 template <class Ir>
-void run_passes(Ir& ir, const std::vector<Pass<Ir>>& passes, const Options& options, std::string_view label) {
+void run_passes(Ir& ir, const std::vector<Pass<Ir>>& passes, const Options& options,
+                std::string_view label) {
   int number = 0;
   const auto dump = [&](std::string_view name) {
     if (options.dump_ir.empty()) return;

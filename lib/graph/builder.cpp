@@ -11,7 +11,8 @@ constexpr int64_t kMaxBytes = int64_t{1} << 46;
 /// Keeps every index well inside 64 bits, which the simplifier counts on.
 void check_size(DType type, const Shape& shape) {
   if (shape.size() > kMaxRank) fail("rank {} is over the limit of {}", shape.size(), kMaxRank);
-  const auto sizes = mapped(shape, [](const Expr& extent) { return extent.as_integer().value_or(1); });
+  const auto sizes =
+      mapped(shape, [](const Expr& extent) { return extent.as_integer().value_or(1); });
   if (byte_size(type, sizes) > kMaxBytes) fail("shape {} is too large", shape);
 }
 
@@ -30,7 +31,8 @@ Buffer Builder::parameter(std::string name, DType type, Shape shape) {
 
 Buffer Builder::constant(DType type, const std::vector<int64_t>& shape, Bytes bytes) {
   if (byte_size(type, shape) != std::ssize(bytes)) {
-    fail("a tensor of type {}{} needs {} bytes, and has {}", type, shape, byte_size(type, shape), bytes.size());
+    fail("a tensor of type {}{} needs {} bytes, and has {}", type, shape, byte_size(type, shape),
+         bytes.size());
   }
   return add(type, {shape.begin(), shape.end()}, Constant{std::move(bytes)});
 }
@@ -40,14 +42,17 @@ Buffer Builder::from_elements(DType type, const Shape& shape, const std::vector<
     Expr value = weft::constant(type, 0);
     for (size_t index = elements.size(); index-- > 0;) {
       const Expr element = cast(type, elements[index]);
-      value = index + 1 == elements.size() ? element : select(eq(flatten_index(i, shape), index), element, value);
+      value = index + 1 == elements.size()
+                  ? element
+                  : select(eq(flatten_index(i, shape), index), element, value);
     }
     return value;
   });
 }
 
 Buffer Builder::map(const Shape& shape, const Element& element) {
-  return add_formula(Formula::Kind::Map, Op::Add, shape, {}, [&](const Indices& i, const Indices&) { return element(i); });
+  return add_formula(Formula::Kind::Map, Op::Add, shape, {},
+                     [&](const Indices& i, const Indices&) { return element(i); });
 }
 
 Buffer Builder::reduce(Op combiner, const Shape& shape, const Shape& over, const Term& term) {
@@ -58,14 +63,16 @@ Buffer Builder::contract(const Shape& shape, const Shape& over, const Term& term
   return add_formula(Formula::Kind::Contract, Op::Add, shape, over, term);
 }
 
-Buffer Builder::add_formula(Formula::Kind kind, Op combiner, const Shape& shape, const Shape& over, const Term& term) {
+Buffer Builder::add_formula(Formula::Kind kind, Op combiner, const Shape& shape, const Shape& over,
+                            const Term& term) {
   const Shape extents = mapped(shape, simplify);
   for (const Expr& extent : extents) {
     assume(le(0, extent), fmt::format("the result would have the negative extent {}", extent));
   }
   check_size(DType::U8, extents);
   Formula formula{kind, make_axes(extents), make_axes(mapped(over, simplify), "k"), combiner};
-  formula.value = Simplifier(formula.all_axes())(term(vars_of(formula.axes), vars_of(formula.reduce_axes)));
+  formula.value =
+      Simplifier(formula.all_axes())(term(vars_of(formula.axes), vars_of(formula.reduce_axes)));
   return add(formula.value.type(), extents, formula);
 }
 
@@ -81,7 +88,8 @@ void Builder::assume(const Expr& condition, const std::string& reason) {
   const Expr needed = simplify(condition);
   if (needed == boolean(false)) fail("{}", reason);
   if (needed == boolean(true) || !assumed_.insert(needed).second) return;
-  function_.assumptions.push_back({needed, node_name_.empty() ? reason : fmt::format("at node '{}', {}", node_name_, reason)});
+  function_.assumptions.push_back(
+      {needed, node_name_.empty() ? reason : fmt::format("at node '{}', {}", node_name_, reason)});
 }
 
 Module Builder::finish(std::vector<Result> results) {

@@ -36,7 +36,8 @@ class Builder {
   Module finish(std::vector<Result> results);
 
  private:
-  Buffer add_formula(Formula::Kind kind, Op combiner, const Shape& shape, const Shape& over, const Term& term);
+  Buffer add_formula(Formula::Kind kind, Op combiner, const Shape& shape, const Shape& over,
+                     const Term& term);
   Buffer add(DType type, Shape shape, decltype(Binding::op) op);
 
   Function function_{"main"};

@@ -5,14 +5,18 @@
 namespace weft::graph {
 namespace {
 
-bool same_type(const Buffer& a, const Buffer& b) { return a.type() == b.type() && a.shape() == b.shape(); }
+bool same_type(const Buffer& a, const Buffer& b) {
+  return a.type() == b.type() && a.shape() == b.shape();
+}
 
-void verify_binding(const Binding& binding, const std::unordered_map<std::string, const Function*>& callees) {
+void verify_binding(const Binding& binding,
+                    const std::unordered_map<std::string, const Function*>& callees) {
   if (const auto* call = std::get_if<Call>(&binding.op)) {
     const auto callee = callees.find(call->callee);
     if (callee == callees.end()) fail("@{} is called before it is defined", call->callee);
     if (!std::ranges::equal(call->args, callee->second->params, same_type, {}, &Value::tensor) ||
-        !std::ranges::equal(binding.results, callee->second->results, same_type, &Value::tensor, &Result::tensor)) {
+        !std::ranges::equal(binding.results, callee->second->results, same_type, &Value::tensor,
+                            &Result::tensor)) {
       fail("a call does not match the signature of @{}", call->callee);
     }
     return;
@@ -34,7 +38,8 @@ void verify_binding(const Binding& binding, const std::unordered_map<std::string
   }
 }
 
-void verify_function(const Function& function, const std::unordered_map<std::string, const Function*>& callees) {
+void verify_function(const Function& function,
+                     const std::unordered_map<std::string, const Function*>& callees) {
   std::unordered_set<Buffer> defined;
   const auto define = [&](const Value& value) {
     if (!defined.insert(value.tensor).second) fail("%{} is defined twice", value.tensor.name());
@@ -82,7 +87,8 @@ std::vector<Buffer> Binding::operands() const {
 
 Binding Binding::helper(std::string_view suffix, Formula formula) const {
   Value value = results.front();
-  value.tensor = Buffer(fmt::format("{}.{}", tensor().name(), suffix), formula.value.type(), extents_of(formula.axes));
+  value.tensor = Buffer(fmt::format("{}.{}", tensor().name(), suffix), formula.value.type(),
+                        extents_of(formula.axes));
   return {{value}, std::move(formula)};
 }
 
@@ -98,9 +104,11 @@ std::unordered_map<Buffer, int64_t> count_users(const Function& function) {
 std::unordered_set<Buffer> find_weights(const Function& function) {
   std::unordered_set<Buffer> weights;
   for (const Binding& binding : function.body) {
-    bool fixed = std::ranges::all_of(binding.operands(), [&](const Buffer& operand) { return weights.contains(operand); });
+    bool fixed = std::ranges::all_of(
+        binding.operands(), [&](const Buffer& operand) { return weights.contains(operand); });
     if (const Formula* formula = binding.formula()) {
-      fixed = fixed && static_shape(extents_of(formula->all_axes())) && collect(formula->value, Op::Symbol).empty();
+      fixed = fixed && static_shape(extents_of(formula->all_axes())) &&
+              collect(formula->value, Op::Symbol).empty();
     }
     for (const Value& result : binding.results) {
       if (fixed && static_shape(result.tensor.shape())) weights.insert(result.tensor);
@@ -121,7 +129,8 @@ void verify(const Module& module) {
   std::unordered_map<std::string, const Function*> callees;
   for (const Function& function : module.functions) {
     in_context("function @" + function.name, [&] { verify_function(function, callees); });
-    if (!callees.emplace(function.name, &function).second) fail("@{} is defined twice", function.name);
+    if (!callees.emplace(function.name, &function).second)
+      fail("@{} is defined twice", function.name);
   }
 }
 

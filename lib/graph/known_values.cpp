@@ -29,7 +29,8 @@ void KnownValues::add(const Binding& binding) {
     constants_[tensor] = constant->bytes;
     if (!count) return;
     for (int64_t index = 0; index < *count; ++index) {
-      values.emplace_back(Scalar::read(tensor.type(), constant->bytes.data() + index * size_of(tensor.type())));
+      values.emplace_back(
+          Scalar::read(tensor.type(), constant->bytes.data() + index * size_of(tensor.type())));
     }
     elements_[tensor] = std::move(values);
     return;
@@ -42,9 +43,11 @@ void KnownValues::add(const Binding& binding) {
   if (!points) return;
   values.assign(*count, identity_of(formula->combiner, tensor.type()));
   for (int64_t point = 0; point < *points; ++point) {
-    const Expr term = evaluate(formula->value, zip_map(vars_of(axes), unflatten_index(point, extents_of(axes))));
+    const Expr term =
+        evaluate(formula->value, zip_map(vars_of(axes), unflatten_index(point, extents_of(axes))));
     Expr& value = values[point / (*points / *count)];
-    value = simplify(formula->reduce_axes.empty() ? term : Expr::make(formula->combiner, {value, term}));
+    value = simplify(formula->reduce_axes.empty() ? term
+                                                  : Expr::make(formula->combiner, {value, term}));
     if (value.reads_memory() || node_count(value) > kMostNodes) return;
   }
   elements_[tensor] = std::move(values);
@@ -77,7 +80,8 @@ Expr KnownValues::known_element(const Expr& load) const {
 }
 
 Expr KnownValues::fold_loads(const Expr& expr) const {
-  return rewrite(expr, [&](const Expr& node) { return node.is(Op::Load) ? known_element(node) : node; });
+  return rewrite(expr,
+                 [&](const Expr& node) { return node.is(Op::Load) ? known_element(node) : node; });
 }
 
 }  // namespace weft::graph

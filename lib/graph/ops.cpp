@@ -4,23 +4,29 @@
 
 namespace weft::graph {
 
-DType arithmetic_type(DType type) { return type == DType::F16 || type == DType::BF16 ? DType::F32 : type; }
+DType arithmetic_type(DType type) {
+  return type == DType::F16 || type == DType::BF16 ? DType::F32 : type;
+}
 
 Expr unify(Builder& builder, const Expr& a, const Expr& b, const std::string& reason) {
   builder.assume(eq(a, b), reason);
-  const auto complexity = [](const Expr& extent) { return extent.as_integer() ? 0 : node_count(extent); };
+  const auto complexity = [](const Expr& extent) {
+    return extent.as_integer() ? 0 : node_count(extent);
+  };
   return complexity(b) < complexity(a) ? b : a;
 }
 
 Shape broadcast_shape(Builder& builder, const std::vector<Shape>& shapes) {
   Shape result;
   for (const Shape& shape : shapes) {
-    if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
+    if (shape.size() > result.size())
+      result.insert(result.begin(), shape.size() - result.size(), 1);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       Expr& extent = result[result.size() - shape.size() + axis];
       if (extent == 1) extent = shape[axis];
       if (shape[axis] == 1 || shape[axis] == extent) continue;
-      extent = unify(builder, extent, shape[axis], fmt::format("shapes {} do not broadcast", fmt::join(shapes, " and ")));
+      extent = unify(builder, extent, shape[axis],
+                     fmt::format("shapes {} do not broadcast", fmt::join(shapes, " and ")));
     }
   }
   return result;
@@ -55,7 +61,8 @@ Buffer convert(Builder& builder, const Buffer& x, DType type) {
 
 Buffer reshape(Builder& builder, const Buffer& x, const Shape& shape) {
   if (shape == x.shape()) return x;
-  builder.assume(eq(product(x.shape()), product(shape)), fmt::format("shape {} cannot become {}", x.shape(), shape));
+  builder.assume(eq(product(x.shape()), product(shape)),
+                 fmt::format("shape {} cannot become {}", x.shape(), shape));
   return builder.map(shape, [&](const Indices& i) {
     // Leading axes that stay as they are keep out of the index arithmetic.
     const auto [own, other] = std::ranges::mismatch(shape, x.shape());
@@ -79,11 +86,13 @@ Buffer transpose(Builder& builder, const Buffer& x, const std::vector<int64_t>& 
   });
 }
 
-Buffer pad(Builder& builder, const Buffer& x, const Shape& before, const Shape& after, const Expr& fill) {
+Buffer pad(Builder& builder, const Buffer& x, const Shape& before, const Shape& after,
+           const Expr& fill) {
   const Shape none(x.rank(), 0);
   if (mapped(before, simplify) == none && mapped(after, simplify) == none) return x;
   Shape shape = x.shape();
-  for (size_t axis = 0; axis < x.rank(); ++axis) shape[axis] = before[axis] + shape[axis] + after[axis];
+  for (size_t axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = before[axis] + shape[axis] + after[axis];
   return builder.map(shape, [&](Indices i) {
     Expr inside = boolean(true);
     for (size_t axis = 0; axis < x.rank(); ++axis) {
@@ -108,12 +117,15 @@ Buffer mean(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
             const std::function<Expr(const Expr&)>& term) {
   const Buffer sum = reduce_axes(builder, Op::Add, x, axes, term);
   const Expr count = product(mapped(axes, [&](int64_t axis) { return x.shape()[axis]; }));
-  return builder.map(sum.shape(), [&](const Indices& i) { return truncating_div(sum(i), cast(sum.type(), count)); });
+  return builder.map(sum.shape(), [&](const Indices& i) {
+    return truncating_div(sum(i), cast(sum.type(), count));
+  });
 }
 
 Buffer matmul(Builder& builder, const Buffer& a, const Buffer& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("a scalar is not a matrix");
-  if (a.type() != b.type()) fail("the operands are {} and {}, and must be alike", a.type(), b.type());
+  if (a.type() != b.type())
+    fail("the operands are {} and {}, and must be alike", a.type(), b.type());
   const Buffer left = convert(builder, a, arithmetic_type(a.type()));
   const Buffer right = convert(builder, b, arithmetic_type(b.type()));
   const int64_t has_rows = a.rank() > 1 ? 1 : 0;

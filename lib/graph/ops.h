@@ -24,7 +24,8 @@ Buffer convert(Builder& builder, const Buffer& x, DType type);
 Buffer reshape(Builder& builder, const Buffer& x, const Shape& shape);
 Buffer transpose(Builder& builder, const Buffer& x, const std::vector<int64_t>& permutation);
 /// Surrounds `x` with `fill`. Negative amounts crop.
-Buffer pad(Builder& builder, const Buffer& x, const Shape& before, const Shape& after, const Expr& fill);
+Buffer pad(Builder& builder, const Buffer& x, const Shape& before, const Shape& after,
+           const Expr& fill);
 
 /// Combines term(element) along the given axes, which stay with extent 1.
 Buffer reduce_axes(Builder& builder, Op combiner, const Buffer& x, const std::vector<int64_t>& axes,

@@ -9,7 +9,8 @@ Outliner::Outliner(const Function& caller) : users_(count_users(caller)) {
   }
 }
 
-std::pair<Function, Binding> Outliner::outline(std::string name, std::vector<Binding> bindings) const {
+std::pair<Function, Binding> Outliner::outline(std::string name,
+                                               std::vector<Binding> bindings) const {
   Function function{.name = std::move(name), .body = std::move(bindings)};
   Call call{function.name, {}};
   Location location;

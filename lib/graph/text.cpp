@@ -14,19 +14,23 @@ class ModulePrinter {
 
   std::string function(const Function& function) {
     printer_ = {};
-    std::string text = fmt::format("func @{}({}) {{\n", word_or_quoted(function.name), values(function.params));
+    std::string text =
+        fmt::format("func @{}({}) {{\n", word_or_quoted(function.name), values(function.params));
     for (const Assumption& assumption : function.assumptions) {
-      text += fmt::format("  assume {}, {}\n", printer_.expr(assumption.condition), weft::quoted(assumption.reason));
+      text += fmt::format("  assume {}, {}\n", printer_.expr(assumption.condition),
+                          weft::quoted(assumption.reason));
     }
     for (const Binding& binding : function.body) {
       text += "  " + values(binding.results) + " = ";
       text += std::visit([&](const auto& op) { return operation(op, binding); }, binding.op);
       const Location& location = binding.results.front().location;
-      if (!location.empty()) text += fmt::format(" from({})", fmt::join(mapped(location, weft::quoted), ", "));
+      if (!location.empty())
+        text += fmt::format(" from({})", fmt::join(mapped(location, weft::quoted), ", "));
       text += "\n";
     }
     const auto results = mapped(function.results, [&](const Result& result) {
-      return printer_.name(result.tensor) + (result.name.empty() ? "" : " as " + weft::quoted(result.name));
+      return printer_.name(result.tensor) +
+             (result.name.empty() ? "" : " as " + weft::quoted(result.name));
     });
     return text + fmt::format("  return {}\n}}\n", fmt::join(results, ", "));
   }
@@ -47,7 +51,8 @@ class ModulePrinter {
     const int64_t count = std::ssize(constant.bytes) / size_of(type);
     if (count > kMostInlineElements) {
       if (weights_ != nullptr) *weights_ << constant.bytes.view();
-      return fmt::format("constant stored({})", std::exchange(stored_, stored_ + constant.bytes.size()));
+      return fmt::format("constant stored({})",
+                         std::exchange(stored_, stored_ + constant.bytes.size()));
     }
     std::vector<std::string> elements(count);
     for (int64_t index = 0; index < count; ++index) {
@@ -55,8 +60,12 @@ class ModulePrinter {
     }
     return fmt::format("constant [{}]", fmt::join(elements, ", "));
   }
-  std::string operation(const Formula& formula, const Binding& /*binding*/) { return print_formula(printer_, formula); }
-  std::string operation(const View& view, const Binding& /*binding*/) { return "view " + printer_.name(view.source); }
+  std::string operation(const Formula& formula, const Binding& /*binding*/) {
+    return print_formula(printer_, formula);
+  }
+  std::string operation(const View& view, const Binding& /*binding*/) {
+    return "view " + printer_.name(view.source);
+  }
   std::string operation(const Call& call, const Binding& /*binding*/) {
     const auto args = mapped(call.args, [&](const Buffer& arg) { return printer_.name(arg); });
     return fmt::format("call @{}({})", word_or_quoted(call.callee), fmt::join(args, ", "));
@@ -69,7 +78,8 @@ class ModulePrinter {
 
 class ModuleParser : public Parser {
  public:
-  ModuleParser(std::string_view text, std::filesystem::path weights) : Parser(text), weights_path_(std::move(weights)) {}
+  ModuleParser(std::string_view text, std::filesystem::path weights)
+      : Parser(text), weights_path_(std::move(weights)) {}
 
   Function function() {
     const Scope scope(*this);
@@ -121,7 +131,8 @@ class ModuleParser : public Parser {
       result.op = parse_formula(*this, result.tensor());
     }
     Location location;
-    if (accept("from")) location = list("(", ")", [&] { return take(Kind::String, "a node's name"); });
+    if (accept("from"))
+      location = list("(", ")", [&] { return take(Kind::String, "a node's name"); });
     for (Value& defined : result.results) {
       defined.location = location;
       declare(defined.tensor);
@@ -151,7 +162,8 @@ class ModuleParser : public Parser {
 
 std::string print(const Module& module, std::ostream* weights) {
   ModulePrinter printer(weights);
-  const auto functions = mapped(module.functions, [&](const Function& function) { return printer.function(function); });
+  const auto functions = mapped(
+      module.functions, [&](const Function& function) { return printer.function(function); });
   return fmt::to_string(fmt::join(functions, "\n"));
 }
 

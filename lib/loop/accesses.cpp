@@ -9,10 +9,12 @@ void collect_accesses(const Body& body, std::vector<Axis>& loops, ScratchUse& us
   for (const Stmt& stmt : body) {
     std::vector<Expr> exprs = exprs_of(stmt);
     if (const auto* block = stmt.as<Block>()) {
-      pinned = pinned || block->buffer == use.buffer || !loads_of(block->value(), use.buffer).empty();
+      pinned =
+          pinned || block->buffer == use.buffer || !loads_of(block->value(), use.buffer).empty();
     }
     for (const Expr& expr : exprs) {
-      for (const Expr& load : loads_of(expr, use.buffer)) use.accesses.push_back({load.args(), loops});
+      for (const Expr& load : loads_of(expr, use.buffer))
+        use.accesses.push_back({load.args(), loops});
     }
     const auto* loop = stmt.as<For>();
     if (loop != nullptr) loops.push_back(loop->axis);
@@ -25,7 +27,8 @@ void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
                const std::function<Window(const ScratchUse&)>& choose) {
   for (Stmt& stmt : body) {
     const auto* loop = stmt.as<For>();
-    shrink_in(stmt.body, loop != nullptr ? concatenated(outer_loops, {loop->axis}) : outer_loops, choose);
+    shrink_in(stmt.body, loop != nullptr ? concatenated(outer_loops, {loop->axis}) : outer_loops,
+              choose);
     const auto* allocate = stmt.as<Allocate>();
     if (allocate == nullptr || allocate->scope == Scope::Tile) continue;
 

@@ -23,7 +23,8 @@ bool Formula::walks_as_one(const Axis& outer, const Axis& inner) const {
   for (const Expr& load : collect(value, Op::Load)) {
     const auto outer_stride = stride(load, outer);
     const auto inner_stride = stride(load, inner);
-    if (!outer_stride || !inner_stride || *outer_stride != simplify(*inner_stride * inner.extent)) return false;
+    if (!outer_stride || !inner_stride || *outer_stride != simplify(*inner_stride * inner.extent))
+      return false;
   }
   const Expr without_loads = rewrite(value, [](const Expr& node) {
     return node.is(Op::Load) ? cast(node.type(), Expr::symbol("element")) : node;
@@ -33,14 +34,16 @@ bool Formula::walks_as_one(const Axis& outer, const Axis& inner) const {
 
 bool Formula::reads_in_place(const Expr& load) const {
   const Shape shape = extents_of(axes);
-  return Simplifier(all_axes()).proves(eq(product(shape), product(load.buffer().shape())) &
-                                       eq(offset_of(load), flatten_index(vars_of(axes), shape)));
+  return Simplifier(all_axes())
+      .proves(eq(product(shape), product(load.buffer().shape())) &
+              eq(offset_of(load), flatten_index(vars_of(axes), shape)));
 }
 
 bool Formula::is_pointwise_in(const Buffer& operand) const {
   const auto in_place = [&](const Expr& load) { return aligned_axes(load) == axes.size(); };
   const std::vector<Expr> loads = loads_of(value, operand);
-  return is_map() && operand.rank() == axes.size() && !loads.empty() && std::ranges::all_of(loads, in_place);
+  return is_map() && operand.rank() == axes.size() && !loads.empty() &&
+         std::ranges::all_of(loads, in_place);
 }
 
 size_t Formula::aligned_axes(const Expr& load) const {
@@ -70,7 +73,8 @@ bool Formula::reduces_rows() const {
 
 void verify(const Formula& formula, const Buffer& result) {
   if (extents_of(formula.axes) != result.shape()) {
-    fail("%{} has shape {}, and its axes {}", result.name(), result.shape(), extents_of(formula.axes));
+    fail("%{} has shape {}, and its axes {}", result.name(), result.shape(),
+         extents_of(formula.axes));
   }
   if (formula.value.type() != result.type()) {
     fail("%{} holds {}, and is given {}", result.name(), result.type(), formula.value.type());
@@ -98,13 +102,16 @@ void verify(const Formula& formula, const Buffer& result) {
 
 std::string print_formula(Printer& printer, const Formula& formula) {
   std::string text = formula.is_map() ? "map" : "contract";
-  if (formula.kind == Formula::Kind::Reduce) text = fmt::format("reduce {}", name_of(formula.combiner));
+  if (formula.kind == Formula::Kind::Reduce)
+    text = fmt::format("reduce {}", name_of(formula.combiner));
   text += fmt::format(" [{}]", printer.list(vars_of(formula.axes)));
   if (!formula.is_map()) {
-    const auto axes = mapped(formula.reduce_axes, [&](const Axis& axis) { return printer.axis(axis); });
+    const auto axes =
+        mapped(formula.reduce_axes, [&](const Axis& axis) { return printer.axis(axis); });
     text += fmt::format(" over [{}]", fmt::join(axes, ", "));
   }
-  if (const auto& tile = formula.tile) text += fmt::format(" tile [{}, {}, {}]", tile->m, tile->n, tile->k);
+  if (const auto& tile = formula.tile)
+    text += fmt::format(" tile [{}, {}, {}]", tile->m, tile->n, tile->k);
   text += " " + printer.expr(formula.value);
   for (const Axis& axis : formula.all_axes()) printer.release(axis.var);
   return text;

@@ -38,7 +38,8 @@ class Interpreter {
 
   void allocate(const Buffer& buffer) {
     Memory& memory = memory_[buffer];
-    memory.shape = mapped(buffer.shape(), [&](const Expr& extent) { return value_of(extent).integer(); });
+    memory.shape =
+        mapped(buffer.shape(), [&](const Expr& extent) { return value_of(extent).integer(); });
     memory.cells.assign(byte_size(DType::U8, memory.shape), std::nullopt);
   }
 
@@ -92,7 +93,8 @@ class Interpreter {
     }
     if (const auto found = shared_.find(expr.node()); found != shared_.end()) return found->second;
     std::array<Scalar, 3> args;
-    std::ranges::transform(expr.args(), args.begin(), [&](const Expr& arg) { return value_of(arg); });
+    std::ranges::transform(expr.args(), args.begin(),
+                           [&](const Expr& arg) { return value_of(arg); });
     const auto result = evaluate(expr.op(), expr.type(), {args.data(), expr.args().size()});
     if (!result) fail("an index is out of range in {}", expr);
     if (expr.reads_memory()) shared_[expr.node()] = *result;

@@ -3,7 +3,8 @@
 namespace weft::loop {
 namespace {
 
-constexpr std::array<std::string_view, 4> kLoopKinds = {"serial", "parallel", "vectorized", "unrolled"};
+constexpr std::array<std::string_view, 4> kLoopKinds = {"serial", "parallel", "vectorized",
+                                                        "unrolled"};
 constexpr std::array<std::string_view, 2> kScopes = {"local", "tile"};
 constexpr std::array<std::string_view, 4> kTileOps = {"fill", "load", "multiply_add", "store"};
 
@@ -54,9 +55,12 @@ class KernelPrinter {
     return fmt::format("block {} at [{}] = {}", printer_.name(block.buffer), bindings,
                        print_formula(inner, block.formula));
   }
-  static std::string head(const Tile& tile) { return fmt::format("tile {}", kTileOps[size_t(tile.op)]); }
+  static std::string head(const Tile& tile) {
+    return fmt::format("tile {}", kTileOps[size_t(tile.op)]);
+  }
   std::string head(const Prefetch& prefetch) {
-    return fmt::format("prefetch {}, {}", printer_.name(prefetch.buffer), printer_.expr(prefetch.offset));
+    return fmt::format("prefetch {}, {}", printer_.name(prefetch.buffer),
+                       printer_.expr(prefetch.offset));
   }
 
   Printer printer_;
@@ -100,7 +104,8 @@ class KernelParser : public Parser {
     }
     if (accept("if")) return {If{expr()}, body()};
     if (accept("tile")) return {Tile{keyword<TileOp>(kTileOps)}, body()};
-    if (accept("allocate")) return {Allocate{declare(declaration()), keyword<loop::Scope>(kScopes)}};
+    if (accept("allocate"))
+      return {Allocate{declare(declaration()), keyword<loop::Scope>(kScopes)}};
     if (accept("prefetch")) {
       const Buffer source = buffer();
       expect(",");

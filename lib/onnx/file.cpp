@@ -19,10 +19,12 @@ using onnx::TensorProto;
 /// Turns tensors into arrays without copying their bytes.
 class TensorReader {
  public:
-  TensorReader(std::shared_ptr<const void> owner, fs::path model) : owner_(std::move(owner)), model_(std::move(model)) {}
+  TensorReader(std::shared_ptr<const void> owner, fs::path model)
+      : owner_(std::move(owner)), model_(std::move(model)) {}
 
   Array read(const TensorProto& tensor) {
-    Array array{dtype_from_onnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, {}};
+    Array array{
+        dtype_from_onnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, {}};
     const int64_t size = byte_size(array.type, array.shape);
     if (tensor.data_location() == TensorProto::EXTERNAL) {
       array.data = external(tensor, size);
@@ -40,7 +42,8 @@ class TensorReader {
       array.data = narrowed(tensor.int32_data(), array.type);
     }
     if (std::ssize(array.data) != size) {
-      fail("a tensor of type {}{} needs {} bytes, and has {}", array.type, array.shape, size, array.data.size());
+      fail("a tensor of type {}{} needs {} bytes, and has {}", array.type, array.shape, size,
+           array.data.size());
     }
     return array;
   }
@@ -51,7 +54,8 @@ class TensorReader {
   static Bytes narrowed(const Field& field, DType type) {
     std::string bytes;
     bytes.reserve(field.size() * size_of(type));
-    for (const auto& element : field) bytes.append(reinterpret_cast<const char*>(&element), size_of(type));
+    for (const auto& element : field)
+      bytes.append(reinterpret_cast<const char*>(&element), size_of(type));
     return Bytes(std::move(bytes));
   }
 
@@ -61,7 +65,8 @@ class TensorReader {
     for (const auto& entry : tensor.external_data()) {
       const std::string& text = entry.value();
       if (entry.key() == "location") location = text;
-      if (entry.key() == "offset" && std::from_chars(text.data(), text.data() + text.size(), offset).ec != std::errc()) {
+      if (entry.key() == "offset" &&
+          std::from_chars(text.data(), text.data() + text.size(), offset).ec != std::errc()) {
         fail("the external data offset {:?} is not a number", text);
       }
     }
@@ -76,7 +81,9 @@ class TensorReader {
     std::error_code error;
     const fs::path file = fs::weakly_canonical(folder / location, error);
     for (const fs::path& root : {fs::canonical(folder), fs::canonical(model_).parent_path()}) {
-      if (!error && std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first == root.end()) return file;
+      if (!error &&
+          std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first == root.end())
+        return file;
     }
     fail("the external data {:?} lies outside the model's folder", location);
   }
@@ -91,8 +98,10 @@ Attribute read_attribute(const AttributeProto& attribute, TensorReader& tensors)
     case AttributeProto::INT: return attribute.i();
     case AttributeProto::FLOAT: return double{attribute.f()};
     case AttributeProto::STRING: return attribute.s();
-    case AttributeProto::INTS: return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
-    case AttributeProto::FLOATS: return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case AttributeProto::INTS:
+      return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
     case AttributeProto::TENSOR: return tensors.read(attribute.t());
     default: return {};
   }
@@ -101,15 +110,17 @@ Attribute read_attribute(const AttributeProto& attribute, TensorReader& tensors)
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 NodeData read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
-  NodeData node{proto.name(),
-                is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-                {proto.input().begin(), proto.input().end()},
-                {proto.output().begin(), proto.output().end()},
-                {}};
+  NodeData node{
+      proto.name(),
+      is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+      {proto.input().begin(), proto.input().end()},
+      {proto.output().begin(), proto.output().end()},
+      {}};
   if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
   for (const AttributeProto& attribute : proto.attribute()) {
-    node.attributes[attribute.name()] = in_context(fmt::format("node '{}', attribute '{}'", node.name, attribute.name()),
-                                                   [&] { return read_attribute(attribute, tensors); });
+    node.attributes[attribute.name()] =
+        in_context(fmt::format("node '{}', attribute '{}'", node.name, attribute.name()),
+                   [&] { return read_attribute(attribute, tensors); });
   }
   return node;
 }
@@ -119,11 +130,12 @@ InputData read_input(const onnx::ValueInfoProto& proto) {
   const auto& type = proto.type().tensor_type();
   InputData input{proto.name(), type.elem_type(), {}};
   if (!type.has_shape()) return input;
-  input.shape = mapped(type.shape().dim(), [](const auto& dim) -> std::variant<int64_t, std::string> {
-    // Some exporters write -1 for an open extent.
-    if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
-    return dim.dim_param();
-  });
+  input.shape =
+      mapped(type.shape().dim(), [](const auto& dim) -> std::variant<int64_t, std::string> {
+        // Some exporters write -1 for an open extent.
+        if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
+        return dim.dim_param();
+      });
   return input;
 }
 
@@ -169,7 +181,9 @@ DType dtype_from_onnx(int64_t element_type) {
   fail("the element type {} is not supported", name.empty() ? fmt::to_string(element_type) : name);
 }
 
-int64_t newest_opset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
+int64_t newest_opset() {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+}
 
 ModelData read_model(const fs::path& path) {
   const auto proto = std::make_shared<onnx::ModelProto>();

@@ -9,7 +9,8 @@
 namespace weft::onnx_import {
 
 /// An attribute of a kind that no supported operator takes is a monostate.
-using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>, Array>;
+using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, Array>;
 
 struct NodeData {
   std::string name;

@@ -27,7 +27,8 @@ std::vector<const NodeData*> needed_nodes(const ModelData& model) {
   std::unordered_map<std::string_view, const NodeData*> producers;
   for (const NodeData& node : model.nodes) {
     for (const std::string& output : node.outputs) {
-      if (!output.empty() && !producers.emplace(output, &node).second) fail("two nodes produce '{}'", output);
+      if (!output.empty() && !producers.emplace(output, &node).second)
+        fail("two nodes produce '{}'", output);
     }
   }
   std::vector<const NodeData*> order;
@@ -63,16 +64,21 @@ void check_support(const ModelData& model, const std::vector<const NodeData*>& n
     if (!operators().contains(node->op_type)) unsupported[node->op_type].push_back(node->name);
   }
   if (!unsupported.empty()) {
-    fail("unsupported operators:{}", fmt::join(mapped(unsupported, [](const auto& entry) {
-      const auto& [op_type, names] = entry;
-      return fmt::format("\n  {} (node '{}'{})", op_type, names.front(),
-                         names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
-    }), ""));
+    fail("unsupported operators:{}",
+         fmt::join(mapped(unsupported,
+                          [](const auto& entry) {
+                            const auto& [op_type, names] = entry;
+                            return fmt::format("\n  {} (node '{}'{})", op_type, names.front(),
+                                               names.size() > 1
+                                                   ? fmt::format(" and {} more", names.size() - 1)
+                                                   : "");
+                          }),
+                   ""));
   }
   if (model.opset == 0) fail("the model names no opset; the file may be truncated");
   if (model.opset < kOldestOpset || model.opset > newest_opset()) {
-    fail("the model has opset {}, and {} to {} are supported; onnx.version_converter can change it", model.opset,
-         kOldestOpset, newest_opset());
+    fail("the model has opset {}, and {} to {} are supported; onnx.version_converter can change it",
+         model.opset, kOldestOpset, newest_opset());
   }
   if (model.outputs.empty()) fail("the model has no outputs");
 }
@@ -102,7 +108,8 @@ struct Rebind {
 
 class GraphImporter {
  public:
-  GraphImporter(const ModelData& model, const Options& options) : model_(model), options_(options), dims_(options.dims) {}
+  GraphImporter(const ModelData& model, const Options& options)
+      : model_(model), options_(options), dims_(options.dims) {}
 
   graph::Module run(const std::vector<const NodeData*>& nodes) {
     for (const InputData& input : model_.inputs) {
@@ -112,14 +119,17 @@ class GraphImporter {
       in_context(fmt::format("input '{}'", input.name), [&] { add_input(input); });
     }
     for (const NodeData* node : nodes) {
-      in_context(fmt::format("node '{}' ({})", node->name, node->op_type), [&] { add_node(*node); });
+      in_context(fmt::format("node '{}' ({})", node->name, node->op_type),
+                 [&] { add_node(*node); });
     }
-    return builder_.finish(mapped(model_.outputs, [&](const std::string& name) { return graph::Result{value(name), name}; }));
+    return builder_.finish(mapped(
+        model_.outputs, [&](const std::string& name) { return graph::Result{value(name), name}; }));
   }
 
  private:
   const std::vector<int64_t>* given_shape(const InputData& input) const {
-    if (const auto bound = options_.bound.find(input.name); bound != options_.bound.end()) return &bound->second.shape;
+    if (const auto bound = options_.bound.find(input.name); bound != options_.bound.end())
+      return &bound->second.shape;
     const auto shape = options_.shapes.find(input.name);
     return shape != options_.shapes.end() ? &shape->second : nullptr;
   }
@@ -128,18 +138,23 @@ class GraphImporter {
   void pin_extents(const InputData& input) {
     const std::vector<int64_t>* given = given_shape(input);
     if (given == nullptr || !input.shape) return;
-    if (given->size() != input.shape->size()) fail("it has rank {}, and shape {} was given", input.shape->size(), *given);
+    if (given->size() != input.shape->size())
+      fail("it has rank {}, and shape {} was given", input.shape->size(), *given);
     for (size_t axis = 0; axis < given->size(); ++axis) {
       const auto* name = std::get_if<std::string>(&(*input.shape)[axis]);
       if (name != nullptr && !is_symbol(*name)) continue;
-      const int64_t wanted = name != nullptr ? dims_.try_emplace(*name, (*given)[axis]).first->second
-                                             : std::get<int64_t>((*input.shape)[axis]);
-      if (wanted != (*given)[axis]) fail("axis {} must be {}, and shape {} was given", axis, wanted, *given);
+      const int64_t wanted = name != nullptr
+                                 ? dims_.try_emplace(*name, (*given)[axis]).first->second
+                                 : std::get<int64_t>((*input.shape)[axis]);
+      if (wanted != (*given)[axis])
+        fail("axis {} must be {}, and shape {} was given", axis, wanted, *given);
     }
   }
 
   /// Exporters use these for extents that are open but unrelated.
-  static bool is_symbol(const std::string& name) { return !name.empty() && name != "?" && name != "None"; }
+  static bool is_symbol(const std::string& name) {
+    return !name.empty() && name != "?" && name != "None";
+  }
 
   void add_input(const InputData& input) {
     const DType type = dtype_from_onnx(input.element_type);
@@ -158,10 +173,12 @@ class GraphImporter {
         } else if (dims_.contains(*name)) {
           shape.emplace_back(dims_[*name]);
         } else {
-          shape.push_back(Expr::symbol(is_symbol(*name) ? *name : fmt::format("{}.{}", input.name, shape.size())));
+          shape.push_back(Expr::symbol(
+              is_symbol(*name) ? *name : fmt::format("{}.{}", input.name, shape.size())));
         }
       }
-    } else if (const auto sample = options_.available.find(input.name); sample != options_.available.end()) {
+    } else if (const auto sample = options_.available.find(input.name);
+               sample != options_.available.end()) {
       shape.assign(sample->second.shape.begin(), sample->second.shape.end());
     } else {
       fail("its rank is not declared; give it with --shape");
@@ -184,8 +201,11 @@ class GraphImporter {
   }
 
   void add_node(const NodeData& data) {
-    Node node(data, mapped(data.inputs, [&](const std::string& name) { return name.empty() ? Buffer() : value(name); }),
-              model_.opset, builder_);
+    Node node(
+        data,
+        mapped(data.inputs,
+               [&](const std::string& name) { return name.empty() ? Buffer() : value(name); }),
+        model_.opset, builder_);
     builder_.start_node(data.outputs.front(), data.name);
     try {
       const Outputs outputs = operators().at(data.op_type)(node);
@@ -196,9 +216,12 @@ class GraphImporter {
       }
     } catch (const UnknownValue& unknown) {
       const std::vector<std::string> inputs = inputs_behind(unknown.tensor);
-      const auto is_available = [&](const std::string& name) { return options_.available.contains(name); };
+      const auto is_available = [&](const std::string& name) {
+        return options_.available.contains(name);
+      };
       if (!inputs.empty() && std::ranges::all_of(inputs, is_available)) throw Rebind{inputs};
-      fail("'{}' decides a shape or an axis, so it must be known at compile time; {}", data.inputs[unknown.input],
+      fail("'{}' decides a shape or an axis, so it must be known at compile time; {}",
+           data.inputs[unknown.input],
            inputs.empty() ? "pin the input shapes with --shape or --dim"
                           : fmt::format("give {} with --bind", fmt::join(inputs, " and ")));
     }
@@ -237,9 +260,11 @@ Imported import_model(const std::filesystem::path& path, const Options& options)
     check_options(model, options);
     for (Options attempt = options;;) {
       try {
-        return Imported{GraphImporter(model, attempt).run(nodes), mapped(attempt.bound, [](const auto& entry) { return entry.first; })};
+        return Imported{GraphImporter(model, attempt).run(nodes),
+                        mapped(attempt.bound, [](const auto& entry) { return entry.first; })};
       } catch (const Rebind& rebind) {
-        for (const std::string& name : rebind.inputs) attempt.bound[name] = options.available.at(name);
+        for (const std::string& name : rebind.inputs)
+          attempt.bound[name] = options.available.at(name);
       }
     }
   });

@@ -10,19 +10,22 @@ const Buffer& Node::input(size_t index) const {
 }
 
 std::vector<Buffer> Node::inputs() const {
-  return mapped(axis_range(0, std::max<size_t>(inputs_.size(), 1)), [&](int64_t index) { return input(index); });
+  return mapped(axis_range(0, std::max<size_t>(inputs_.size(), 1)),
+                [&](int64_t index) { return input(index); });
 }
 
 Expr Node::scalar(size_t index) const {
   const Buffer& tensor = input(index);
-  graph.assume(eq(product(tensor.shape()), 1), fmt::format("input {} must be a scalar, and has shape {}", index, tensor.shape()));
+  graph.assume(eq(product(tensor.shape()), 1),
+               fmt::format("input {} must be a scalar, and has shape {}", index, tensor.shape()));
   return graph.known().fold_loads(tensor(Indices(tensor.rank(), 0)));
 }
 
 std::vector<Expr> Node::extents(size_t index) const {
   const std::vector<Expr>* elements = graph.known().elements(input(index));
   if (elements == nullptr) throw UnknownValue{input(index), index};
-  if (is_float(input(index).type())) fail("input {} must hold integers, and is {}", index, input(index).type());
+  if (is_float(input(index).type()))
+    fail("input {} must hold integers, and is {}", index, input(index).type());
   return mapped(*elements, [](const Expr& element) { return cast(DType::I64, element); });
 }
 
@@ -32,7 +35,8 @@ std::vector<int64_t> Node::integers(size_t index) const {
   return *numbers;
 }
 
-std::optional<std::vector<Expr>> Node::list(std::string_view name, size_t input, int64_t since) const {
+std::optional<std::vector<Expr>> Node::list(std::string_view name, size_t input,
+                                            int64_t since) const {
   if (opset >= since) return has_input(input) ? std::optional(extents(input)) : std::nullopt;
   if (!has(name)) return std::nullopt;
   const auto& numbers = attribute<std::vector<int64_t>>(name);

@@ -28,14 +28,17 @@ class Node {
   /// The only element of an input.
   Expr scalar(size_t index) const;
   size_t output_count() const { return data_.outputs.size(); }
-  bool wants_output(size_t index) const { return index < output_count() && !data_.outputs[index].empty(); }
+  bool wants_output(size_t index) const {
+    return index < output_count() && !data_.outputs[index].empty();
+  }
 
   /// The elements of an input, as i64 expressions over symbols.
   std::vector<Expr> extents(size_t index) const;
   /// The elements of an input, as numbers.
   std::vector<int64_t> integers(size_t index) const;
   /// A list that was an attribute before the given opset, and is an optional input since.
-  std::optional<std::vector<Expr>> list(std::string_view attribute, size_t input, int64_t since) const;
+  std::optional<std::vector<Expr>> list(std::string_view attribute, size_t input,
+                                        int64_t since) const;
 
   bool has(std::string_view name) const { return data_.attributes.contains(name); }
   template <class Type>
@@ -48,8 +51,11 @@ class Node {
   }
   int64_t integer(std::string_view name, int64_t otherwise) const { return get(name, otherwise); }
   double real(std::string_view name, double otherwise) const { return get(name, otherwise); }
-  std::string text(std::string_view name, const std::string& otherwise) const { return get(name, otherwise); }
-  std::vector<int64_t> integer_list(std::string_view name, const std::vector<int64_t>& otherwise) const {
+  std::string text(std::string_view name, const std::string& otherwise) const {
+    return get(name, otherwise);
+  }
+  std::vector<int64_t> integer_list(std::string_view name,
+                                    const std::vector<int64_t>& otherwise) const {
     return get(name, otherwise);
   }
 

@@ -22,7 +22,8 @@ Expr if_negative(const Expr& x, const Expr& negative, const Expr& otherwise) {
 Expr softplus(const Expr& x) {
   const Expr small = exp(-call(Op::Abs, x));
   const Expr sum = like(x, 1) + small;
-  const Expr log1p = select(eq(sum, like(x, 1)), small, call(Op::Log, sum) * small / (sum - like(x, 1)));
+  const Expr log1p =
+      select(eq(sum, like(x, 1)), small, call(Op::Log, sum) * small / (sum - like(x, 1)));
   return max(x, like(x, 0)) + log1p;
 }
 
@@ -32,10 +33,12 @@ Expr hard_sigmoid(const Expr& x, double alpha, double beta) {
 
 Expr gelu(const Node& node, const Expr& x) {
   const std::string approximation = node.text("approximate", "none");
-  if (approximation != "none" && approximation != "tanh") fail("unknown approximation '{}'", approximation);
-  const Expr curve = approximation == "none"
-                         ? call(Op::Erf, x * like(x, 1 / std::numbers::sqrt2))
-                         : tanh(like(x, std::sqrt(2 / std::numbers::pi)) * (x + like(x, 0.044715) * x * x * x));
+  if (approximation != "none" && approximation != "tanh")
+    fail("unknown approximation '{}'", approximation);
+  const Expr curve =
+      approximation == "none"
+          ? call(Op::Erf, x * like(x, 1 / std::numbers::sqrt2))
+          : tanh(like(x, std::sqrt(2 / std::numbers::pi)) * (x + like(x, 0.044715) * x * x * x));
   return x * like(x, 0.5) * (curve + like(x, 1));
 }
 
@@ -57,14 +60,17 @@ Expr power(const Expr& base, const Expr& exponent) {
     }
     return select(lt(count, 0) & ne(call(Op::Abs, base), like(base, 1)), like(base, 0), result);
   }
-  const DType type = is_float(base.type()) && exponent.type() != DType::F64 ? base.type() : DType::F64;
+  const DType type =
+      is_float(base.type()) && exponent.type() != DType::F64 ? base.type() : DType::F64;
   return cast(base.type(), Expr::make(Op::Pow, {cast(type, base), cast(type, exponent)}));
 }
 
 Outputs import_pow(Node& node) {
   const std::vector<Expr>* exponent = node.graph.known().elements(node.input(1));
   return graph::elementwise(node.graph, node.inputs(), [&](const Elements& x) {
-    return power(x[0], exponent != nullptr && exponent->size() == 1 ? graph::widened(exponent->front()) : x[1]);
+    return power(x[0], exponent != nullptr && exponent->size() == 1
+                           ? graph::widened(exponent->front())
+                           : x[1]);
   });
 }
 
@@ -80,22 +86,36 @@ Outputs import_clip(Node& node) {
 }
 
 Outputs import_dropout(Node& node) {
-  if (node.has_input(2) && node.integers(2) != std::vector<int64_t>{0}) fail("training mode is not supported");
+  if (node.has_input(2) && node.integers(2) != std::vector<int64_t>{0})
+    fail("training mode is not supported");
   const DType mask = node.opset >= 10 ? DType::Bool : node.input(0).type();
-  return std::vector{node.input(0), node.graph.map(node.input(0).shape(), [&](const Indices&) { return constant(mask, 1); })};
+  return std::vector{node.input(0), node.graph.map(node.input(0).shape(), [&](const Indices&) {
+                       return constant(mask, 1);
+                     })};
 }
 
 void add_arithmetic(OperatorTable& table) {
   const auto fixed = [&](const char* name, size_t arity, auto function) {
     table[name] = [=](Node& node) {
-      const auto operands = mapped(axis_range(0, arity), [&](int64_t index) { return node.input(index); });
-      return graph::elementwise(node.graph, operands, [&](const Elements& x) { return function(node, x); });
+      const auto operands =
+          mapped(axis_range(0, arity), [&](int64_t index) { return node.input(index); });
+      return graph::elementwise(node.graph, operands,
+                                [&](const Elements& x) { return function(node, x); });
     };
   };
-  for (const auto& [name, op] : std::initializer_list<std::pair<const char*, Op>>{
-           {"Add", Op::Add}, {"Sub", Op::Sub}, {"Mul", Op::Mul}, {"Equal", Op::Eq}, {"Less", Op::Lt},
-           {"LessOrEqual", Op::Le}, {"And", Op::And}, {"Or", Op::Or}, {"Xor", Op::Xor},
-           {"BitwiseAnd", Op::And}, {"BitwiseOr", Op::Or}, {"BitwiseXor", Op::Xor}}) {
+  for (const auto& [name, op] :
+       std::initializer_list<std::pair<const char*, Op>>{{"Add", Op::Add},
+                                                         {"Sub", Op::Sub},
+                                                         {"Mul", Op::Mul},
+                                                         {"Equal", Op::Eq},
+                                                         {"Less", Op::Lt},
+                                                         {"LessOrEqual", Op::Le},
+                                                         {"And", Op::And},
+                                                         {"Or", Op::Or},
+                                                         {"Xor", Op::Xor},
+                                                         {"BitwiseAnd", Op::And},
+                                                         {"BitwiseOr", Op::Or},
+                                                         {"BitwiseXor", Op::Xor}}) {
     fixed(name, 2, [op](Node&, const Elements& x) { return Expr::make(op, x); });
   }
   fixed("Div", 2, [](Node&, const Elements& x) { return truncating_div(x[0], x[1]); });
@@ -113,10 +133,13 @@ void add_arithmetic(OperatorTable& table) {
       Buffer result = node.input(0);
       const std::vector<Buffer> operands = node.inputs();
       for (size_t index = 1; index < operands.size(); ++index) {
-        result = graph::elementwise(node.graph, {result, operands[index]}, [&](const Elements& x) { return Expr::make(op, x); });
+        result = graph::elementwise(node.graph, {result, operands[index]},
+                                    [&](const Elements& x) { return Expr::make(op, x); });
       }
       if (!averages) return result;
-      return graph::elementwise(node.graph, {result}, [&](const Elements& x) { return x[0] / cast(x[0].type(), operands.size()); });
+      return graph::elementwise(node.graph, {result}, [&](const Elements& x) {
+        return x[0] / cast(x[0].type(), operands.size());
+      });
     };
   };
   variadic("Sum", Op::Add);
@@ -129,13 +152,23 @@ void add_arithmetic(OperatorTable& table) {
 void add_unary(OperatorTable& table) {
   const auto unary = [&](const char* name, auto function) {
     table[name] = [=](Node& node) {
-      return graph::elementwise(node.graph, {node.input(0)}, [&](const Elements& x) { return function(node, x[0]); });
+      return graph::elementwise(node.graph, {node.input(0)},
+                                [&](const Elements& x) { return function(node, x[0]); });
     };
   };
-  for (const auto& [name, op] : std::initializer_list<std::pair<const char*, Op>>{
-           {"Neg", Op::Neg}, {"Abs", Op::Abs}, {"Floor", Op::Floor}, {"Ceil", Op::Ceil}, {"Round", Op::Round},
-           {"Sqrt", Op::Sqrt}, {"Exp", Op::Exp}, {"Log", Op::Log}, {"Erf", Op::Erf}, {"Tanh", Op::Tanh},
-           {"Sin", Op::Sin}, {"Cos", Op::Cos}}) {
+  for (const auto& [name, op] :
+       std::initializer_list<std::pair<const char*, Op>>{{"Neg", Op::Neg},
+                                                         {"Abs", Op::Abs},
+                                                         {"Floor", Op::Floor},
+                                                         {"Ceil", Op::Ceil},
+                                                         {"Round", Op::Round},
+                                                         {"Sqrt", Op::Sqrt},
+                                                         {"Exp", Op::Exp},
+                                                         {"Log", Op::Log},
+                                                         {"Erf", Op::Erf},
+                                                         {"Tanh", Op::Tanh},
+                                                         {"Sin", Op::Sin},
+                                                         {"Cos", Op::Cos}}) {
     unary(name, [op](Node&, const Expr& x) { return call(op, x); });
   }
   unary("Not", [](Node&, const Expr& x) { return logical_not(x); });
@@ -144,15 +177,21 @@ void add_unary(OperatorTable& table) {
     return (eq(x, like(x, INFINITY)) & boolean(node.integer("detect_positive", 1) != 0)) |
            (eq(x, like(x, -INFINITY)) & boolean(node.integer("detect_negative", 1) != 0));
   });
-  unary("Sign", [](Node&, const Expr& x) { return if_negative(x, like(x, -1), select(lt(like(x, 0), x), like(x, 1), x)); });
+  unary("Sign", [](Node&, const Expr& x) {
+    return if_negative(x, like(x, -1), select(lt(like(x, 0), x), like(x, 1), x));
+  });
   unary("Reciprocal", [](Node&, const Expr& x) { return like(x, 1) / x; });
   unary("Relu", [](Node&, const Expr& x) { return max(x, like(x, 0)); });
-  unary("LeakyRelu", [](Node& node, const Expr& x) { return if_negative(x, x * like(x, node.real("alpha", 0.01F)), x); });
+  unary("LeakyRelu", [](Node& node, const Expr& x) {
+    return if_negative(x, x * like(x, node.real("alpha", 0.01F)), x);
+  });
   unary("Elu", [](Node& node, const Expr& x) {
     return if_negative(x, like(x, node.real("alpha", 1)) * (exp(x) - like(x, 1)), x);
   });
   unary("Sigmoid", [](Node&, const Expr& x) { return sigmoid(x); });
-  unary("HardSigmoid", [](Node& node, const Expr& x) { return hard_sigmoid(x, node.real("alpha", 0.2F), node.real("beta", 0.5)); });
+  unary("HardSigmoid", [](Node& node, const Expr& x) {
+    return hard_sigmoid(x, node.real("alpha", 0.2F), node.real("beta", 0.5));
+  });
   unary("HardSwish", [](Node&, const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); });
   unary("Softplus", [](Node&, const Expr& x) { return softplus(x); });
   unary("Mish", [](Node&, const Expr& x) { return x * tanh(softplus(x)); });
@@ -168,9 +207,12 @@ void add_elementwise_operators(OperatorTable& table) {
   table["Dropout"] = import_dropout;
   table["Identity"] = [](Node& node) { return node.input(0); };
   table["Cast"] = [](Node& node) {
-    return graph::convert(node.graph, node.input(0), dtype_from_onnx(node.attribute<int64_t>("to")));
+    return graph::convert(node.graph, node.input(0),
+                          dtype_from_onnx(node.attribute<int64_t>("to")));
   };
-  table["CastLike"] = [](Node& node) { return graph::convert(node.graph, node.input(0), node.input(1).type()); };
+  table["CastLike"] = [](Node& node) {
+    return graph::convert(node.graph, node.input(0), node.input(1).type());
+  };
 }
 
 }  // namespace weft::onnx_import

@@ -11,13 +11,15 @@ Expr checked_index(Node& node, const Expr& element, const Expr& extent) {
   const Expr index = cast(DType::I64, node.graph.known().fold_loads(element));
   const Expr position = simplify(select(lt(index, 0), index + extent, index));
   if (position.reads_memory()) return Expr::make(Op::CheckIndex, {position, extent});
-  node.graph.assume(le(0, position) & lt(position, extent), fmt::format("index {} is out of range for extent {}", index, extent));
+  node.graph.assume(le(0, position) & lt(position, extent),
+                    fmt::format("index {} is out of range for extent {}", index, extent));
   return position;
 }
 
 /// A clamped index needs at least one element to land on.
 void require_elements(Node& node, const Expr& extent, const Buffer& indices) {
-  node.graph.assume(lt(0, extent) | eq(product(indices.shape()), 0), "there are indices into an empty axis");
+  node.graph.assume(lt(0, extent) | eq(product(indices.shape()), 0),
+                    "there are indices into an empty axis");
 }
 
 template <class Items>
@@ -44,7 +46,8 @@ Outputs import_gather_elements(Node& node) {
   const Buffer& x = node.input(0);
   const Buffer& indices = node.input(1);
   const int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
-  const std::string misfit = fmt::format("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
+  const std::string misfit =
+      fmt::format("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
   if (indices.rank() != x.rank()) fail("{}", misfit);
   for (int64_t other : axis_range(0, x.rank())) {
     if (other != axis) node.graph.assume(le(indices.shape()[other], x.shape()[other]), misfit);
@@ -62,17 +65,21 @@ Outputs import_gather_nd(Node& node) {
   const int64_t batch = node.integer("batch_dims", 0);
   const int64_t outer = std::ssize(indices.shape()) - 1;
   const int64_t depth = outer < 0 ? 0 : indices.shape().back().as_integer().value_or(0);
-  const std::string misfit = fmt::format("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
-  if (depth < 1 || batch < 0 || batch > outer || batch + depth > std::ssize(x.shape())) fail("{}", misfit);
+  const std::string misfit =
+      fmt::format("indices of shape {} do not fit data of shape {}", indices.shape(), x.shape());
+  if (depth < 1 || batch < 0 || batch > outer || batch + depth > std::ssize(x.shape()))
+    fail("{}", misfit);
   for (int64_t axis = 0; axis < batch + depth; ++axis) {
     if (axis < batch) node.graph.assume(eq(indices.shape()[axis], x.shape()[axis]), misfit);
     require_elements(node, x.shape()[axis], indices);
   }
-  const Shape shape = concatenated(part(indices.shape(), 0, outer), part(x.shape(), batch + depth, std::ssize(x.shape())));
+  const Shape shape = concatenated(part(indices.shape(), 0, outer),
+                                   part(x.shape(), batch + depth, std::ssize(x.shape())));
   return node.graph.map(shape, [&](const Indices& i) {
     Indices at = part(i, 0, batch);
     for (int64_t axis = 0; axis < depth; ++axis) {
-      at.push_back(checked_index(node, indices(concatenated(part(i, 0, outer), {axis})), x.shape()[batch + axis]));
+      at.push_back(checked_index(node, indices(concatenated(part(i, 0, outer), {axis})),
+                                 x.shape()[batch + axis]));
     }
     return x(concatenated(at, part(i, outer, std::ssize(i))));
   });
@@ -83,7 +90,8 @@ Outputs import_slice(Node& node) {
   const auto starts = node.list("starts", 1, 10);
   const auto ends = node.list("ends", 2, 10);
   if (!starts || !ends) fail("starts or ends are missing");
-  const auto axes = node.axes(3, 10, x.rank()).value_or(axis_range(0, std::min(starts->size(), x.rank())));
+  const auto axes =
+      node.axes(3, 10, x.rank()).value_or(axis_range(0, std::min(starts->size(), x.rank())));
   const auto steps = node.has_input(4) ? node.integers(4) : std::vector<int64_t>(axes.size(), 1);
   if (starts->size() != axes.size() || ends->size() != axes.size() || steps.size() != axes.size()) {
     fail("starts, ends, axes and steps differ in length");
@@ -136,12 +144,14 @@ Outputs import_split(Node& node) {
     }));
     start = simplify(start + size);
   }
-  node.graph.assume(eq(start, extent), fmt::format("the parts {} do not add up to {}", mapped(sizes, simplify), extent));
+  node.graph.assume(eq(start, extent), fmt::format("the parts {} do not add up to {}",
+                                                   mapped(sizes, simplify), extent));
   return outputs;
 }
 
 /// The element at `i` of parts joined along `axis`, found by bisection.
-Expr joined_element(std::span<const Buffer> parts, std::span<const Expr> starts, int64_t axis, Indices i) {
+Expr joined_element(std::span<const Buffer> parts, std::span<const Expr> starts, int64_t axis,
+                    Indices i) {
   if (parts.size() == 1) {
     i[axis] = i[axis] - starts[0];
     return parts[0](i);
@@ -157,22 +167,26 @@ Outputs import_concat(Node& node) {
   const int64_t axis = normalize_axis(node.attribute<int64_t>("axis"), shape.size());
   std::vector<Expr> starts = {0};
   for (const Buffer& piece : parts) {
-    const std::string misfit = fmt::format("shapes {} and {} do not join along axis {}", parts.front().shape(), piece.shape(), axis);
+    const std::string misfit = fmt::format("shapes {} and {} do not join along axis {}",
+                                           parts.front().shape(), piece.shape(), axis);
     if (piece.rank() != shape.size()) fail("{}", misfit);
     for (int64_t other : axis_range(0, shape.size())) {
-      if (other != axis) shape[other] = graph::unify(node.graph, shape[other], piece.shape()[other], misfit);
+      if (other != axis)
+        shape[other] = graph::unify(node.graph, shape[other], piece.shape()[other], misfit);
     }
     starts.push_back(simplify(starts.back() + piece.shape()[axis]));
   }
   shape[axis] = starts.back();
-  return node.graph.map(shape, [&](const Indices& i) { return joined_element(parts, starts, axis, i); });
+  return node.graph.map(shape,
+                        [&](const Indices& i) { return joined_element(parts, starts, axis, i); });
 }
 
 Outputs import_pad(Node& node) {
   const Buffer& x = node.input(0);
   const Shape amounts = node.list("pads", 1, 11).value_or(Shape());
   const auto axes = node.axes(3, 18, x.rank()).value_or(axis_range(0, x.rank()));
-  if (amounts.size() != 2 * axes.size()) fail("{} pads were given for {} axes", amounts.size(), axes.size());
+  if (amounts.size() != 2 * axes.size())
+    fail("{} pads were given for {} axes", amounts.size(), axes.size());
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
   for (size_t index = 0; index < axes.size(); ++index) {
@@ -181,7 +195,9 @@ Outputs import_pad(Node& node) {
   }
   const std::string mode = node.text("mode", "constant");
   if (mode == "constant") {
-    return graph::pad(node.graph, x, before, after, node.has_input(2) ? node.scalar(2) : constant(x.type(), node.real("value", 0)));
+    return graph::pad(
+        node.graph, x, before, after,
+        node.has_input(2) ? node.scalar(2) : constant(x.type(), node.real("value", 0)));
   }
   if (mode != "edge" && mode != "reflect" && mode != "wrap") fail("unknown mode '{}'", mode);
 
@@ -191,7 +207,8 @@ Outputs import_pad(Node& node) {
   for (int64_t axis : axes) {
     shape[axis] = before[axis] + shape[axis] + after[axis];
     kept[axis] = simplify(kept[axis] + min(before[axis], 0) + min(after[axis], 0));
-    node.graph.assume(lt(0, kept[axis]) | eq(shape[axis], 0), fmt::format("mode '{}' cannot pad an empty axis", mode));
+    node.graph.assume(lt(0, kept[axis]) | eq(shape[axis], 0),
+                      fmt::format("mode '{}' cannot pad an empty axis", mode));
   }
   return node.graph.map(shape, [&](Indices i) {
     for (int64_t axis : axes) {
@@ -199,7 +216,9 @@ Outputs import_pad(Node& node) {
       const Expr at = i[axis] - max(before[axis], 0);
       const Expr last = kept[axis] - 1;
       const Expr reflected = last - Expr::make(Op::Abs, {at % max(last * 2, 1) - last});
-      i[axis] = max(-before[axis], 0) + (mode == "edge" ? clamp(at, 0, last) : mode == "wrap" ? at % kept[axis] : reflected);
+      i[axis] = max(-before[axis], 0) + (mode == "edge"   ? clamp(at, 0, last)
+                                         : mode == "wrap" ? at % kept[axis]
+                                                          : reflected);
     }
     return x(i);
   });
@@ -211,7 +230,8 @@ Outputs import_trilu(Node& node) {
   const Expr diagonal = node.has_input(1) ? cast(DType::I64, node.scalar(1)) : 0;
   return node.graph.map(x.shape(), [&](const Indices& i) {
     const Expr offset = i.back() - i[i.size() - 2];
-    return select(node.integer("upper", 1) != 0 ? le(diagonal, offset) : le(offset, diagonal), x(i), constant(x.type(), 0));
+    return select(node.integer("upper", 1) != 0 ? le(diagonal, offset) : le(offset, diagonal), x(i),
+                  constant(x.type(), 0));
   });
 }
 

@@ -14,28 +14,34 @@ Expr sqrt(const Expr& x) {
   return cast(x.type(), Expr::make(Op::Sqrt, {is_float(x.type()) ? x : cast(DType::F64, x)}));
 }
 
-Buffer widen(Builder& builder, const Buffer& x) { return graph::convert(builder, x, graph::arithmetic_type(x.type())); }
+Buffer widen(Builder& builder, const Buffer& x) {
+  return graph::convert(builder, x, graph::arithmetic_type(x.type()));
+}
 
 /// Gives a reduced tensor the input's type, and drops the reduced axes unless they are to be kept.
 Buffer finish_reduction(Node& node, const Buffer& reduced, const Axes& axes, DType type) {
   Shape shape;
   for (int64_t axis : axis_range(0, reduced.rank())) {
-    if (node.integer("keepdims", 1) != 0 || !contains(axes, axis)) shape.push_back(reduced.shape()[axis]);
+    if (node.integer("keepdims", 1) != 0 || !contains(axes, axis))
+      shape.push_back(reduced.shape()[axis]);
   }
   return graph::reshape(node.graph, graph::convert(node.graph, reduced, type), shape);
 }
 
-Importer reduction(int64_t axes_input_since, const std::function<Buffer(Builder&, const Buffer&, const Axes&)>& reduce) {
+Importer reduction(int64_t axes_input_since,
+                   const std::function<Buffer(Builder&, const Buffer&, const Axes&)>& reduce) {
   return [=](Node& node) {
     const Buffer& x = node.input(0);
     Axes axes = node.axes(1, axes_input_since, x.rank()).value_or(Axes());
-    if (axes.empty() && node.integer("noop_with_empty_axes", 0) == 0) axes = axis_range(0, x.rank());
+    if (axes.empty() && node.integer("noop_with_empty_axes", 0) == 0)
+      axes = axis_range(0, x.rank());
     std::ranges::sort(axes);
     return finish_reduction(node, reduce(node.graph, x, axes), axes, x.type());
   };
 }
 
-Importer plain_reduction(int64_t axes_input_since, Op combiner, const std::function<Expr(const Expr&)>& term = widened) {
+Importer plain_reduction(int64_t axes_input_since, Op combiner,
+                         const std::function<Expr(const Expr&)>& term = widened) {
   return reduction(axes_input_since, [=](Builder& builder, const Buffer& x, const Axes& axes) {
     return graph::reduce_axes(builder, combiner, x, axes, term);
   });
@@ -49,12 +55,15 @@ Importer arg_extreme(Op combiner) {
     const bool last = node.integer("select_last_index", 0) != 0;
     node.graph.assume(lt(0, x.shape()[axis]), "the axis is empty");
     const Buffer best = graph::reduce_axes(node.graph, combiner, x, {axis});
-    const Buffer position = node.graph.reduce(last ? Op::Max : Op::Min, best.shape(), {x.shape()[axis]}, [&](Indices i, const Indices& k) {
-      const Expr wanted = best(i);
-      i[axis] = k[0];
-      const Expr element = widened(x(i));
-      return select(eq(element, wanted) | ne(element, element), k[0], last ? Expr(0) : x.shape()[axis]);
-    });
+    const Buffer position =
+        node.graph.reduce(last ? Op::Max : Op::Min, best.shape(), {x.shape()[axis]},
+                          [&](Indices i, const Indices& k) {
+                            const Expr wanted = best(i);
+                            i[axis] = k[0];
+                            const Expr element = widened(x(i));
+                            return select(eq(element, wanted) | ne(element, element), k[0],
+                                          last ? Expr(0) : x.shape()[axis]);
+                          });
     return finish_reduction(node, position, {axis}, DType::I64);
   };
 }
@@ -65,11 +74,14 @@ Importer softmax(bool logarithm) {
     // Before opset 13, everything from the axis on is one row.
     const int64_t axis = normalize_axis(node.integer("axis", node.opset >= 13 ? -1 : 1), x.rank());
     const Axes axes = axis_range(axis, node.opset >= 13 ? axis + 1 : x.rank());
-    const auto apply = [&](const std::vector<Buffer>& operands, const std::function<Expr(const Elements&)>& function) {
+    const auto apply = [&](const std::vector<Buffer>& operands,
+                           const std::function<Expr(const Elements&)>& function) {
       return graph::elementwise(node.graph, operands, function);
     };
-    const Buffer shifted = apply({x, graph::reduce_axes(node.graph, Op::Max, x, axes)}, [](const Elements& e) { return e[0] - e[1]; });
-    const Buffer weights = apply({shifted}, [](const Elements& e) { return Expr::make(Op::Exp, e); });
+    const Buffer shifted = apply({x, graph::reduce_axes(node.graph, Op::Max, x, axes)},
+                                 [](const Elements& e) { return e[0] - e[1]; });
+    const Buffer weights =
+        apply({shifted}, [](const Elements& e) { return Expr::make(Op::Exp, e); });
     const Buffer sum = graph::reduce_axes(node.graph, Op::Add, weights, axes);
     const Buffer norm = apply({sum}, [&](const Elements& e) {
       return logarithm ? Expr::make(Op::Log, e) : constant(x.type(), 1) / e[0];
@@ -83,7 +95,8 @@ Importer softmax(bool logarithm) {
 
 Buffer inverse_deviation(Node& node, const Buffer& variance) {
   return graph::elementwise(node.graph, {widen(node.graph, variance)}, [&](const Elements& e) {
-    return constant(e[0].type(), 1) / sqrt(e[0] + constant(e[0].type(), node.real("epsilon", 1e-5F)));
+    return constant(e[0].type(), 1) /
+           sqrt(e[0] + constant(e[0].type(), node.real("epsilon", 1e-5F)));
   });
 }
 
@@ -97,17 +110,22 @@ struct Standardized {
 Standardized standardize(Node& node, const Buffer& input, const Axes& axes) {
   const Buffer x = widen(node.graph, input);
   const Buffer mean = graph::mean(node.graph, x, axes);
-  const Buffer centred = graph::elementwise(node.graph, {x, mean}, [](const Elements& e) { return e[0] - e[1]; });
+  const Buffer centred =
+      graph::elementwise(node.graph, {x, mean}, [](const Elements& e) { return e[0] - e[1]; });
   const Buffer scale = inverse_deviation(node, graph::mean(node.graph, centred, axes, square));
-  return {graph::elementwise(node.graph, {centred, scale}, [](const Elements& e) { return e[0] * e[1]; }), mean, scale};
+  return {graph::elementwise(node.graph, {centred, scale},
+                             [](const Elements& e) { return e[0] * e[1]; }),
+          mean, scale};
 }
 
 /// x * scale + bias, in the type of the node's first input.
 Buffer scale_and_shift(Node& node, const Buffer& x, const Buffer& scale, const Buffer& bias) {
-  const Buffer result = graph::elementwise(node.graph, bias ? std::vector{x, scale, bias} : std::vector{x, scale}, [&](const Elements& e) {
-    const Expr scaled = e[0] * cast(e[0].type(), e[1]);
-    return bias ? scaled + cast(e[0].type(), e[2]) : scaled;
-  });
+  const Buffer result =
+      graph::elementwise(node.graph, bias ? std::vector{x, scale, bias} : std::vector{x, scale},
+                         [&](const Elements& e) {
+                           const Expr scaled = e[0] * cast(e[0].type(), e[1]);
+                           return bias ? scaled + cast(e[0].type(), e[2]) : scaled;
+                         });
   return graph::convert(node.graph, result, node.input(0).type());
 }
 
@@ -121,10 +139,13 @@ Buffer per_channel(Node& node, size_t index) {
 
 Outputs import_layer_normalization(Node& node) {
   const Buffer& x = node.input(0);
-  const Standardized result = standardize(node, x, axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank()));
+  const Standardized result = standardize(
+      node, x, axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank()));
   const DType stash = dtype_from_onnx(node.integer("stash_type", 1));
-  return std::vector{scale_and_shift(node, result.value, node.input(1), node.has_input(2) ? node.input(2) : Buffer()),
-                     graph::convert(node.graph, result.mean, stash), graph::convert(node.graph, result.inverse_deviation, stash)};
+  return std::vector{scale_and_shift(node, result.value, node.input(1),
+                                     node.has_input(2) ? node.input(2) : Buffer()),
+                     graph::convert(node.graph, result.mean, stash),
+                     graph::convert(node.graph, result.inverse_deviation, stash)};
 }
 
 Outputs import_instance_normalization(Node& node) {
@@ -135,10 +156,12 @@ Outputs import_instance_normalization(Node& node) {
 Outputs import_batch_normalization(Node& node) {
   if (node.integer("training_mode", 0) != 0) fail("training mode is not supported");
   if (node.integer("spatial", 1) == 0) fail("spatial = 0 is not supported");
-  const Buffer scale = graph::elementwise(node.graph, {per_channel(node, 1), inverse_deviation(node, per_channel(node, 4))},
-                                          [](const Elements& e) { return e[0] * cast(e[0].type(), e[1]); });
-  const Buffer centred = graph::elementwise(node.graph, {widen(node.graph, node.input(0)), per_channel(node, 3)},
-                                            [](const Elements& e) { return e[0] + -cast(e[0].type(), e[1]); });
+  const Buffer scale = graph::elementwise(
+      node.graph, {per_channel(node, 1), inverse_deviation(node, per_channel(node, 4))},
+      [](const Elements& e) { return e[0] * cast(e[0].type(), e[1]); });
+  const Buffer centred =
+      graph::elementwise(node.graph, {widen(node.graph, node.input(0)), per_channel(node, 3)},
+                         [](const Elements& e) { return e[0] + -cast(e[0].type(), e[1]); });
   return scale_and_shift(node, centred, scale, per_channel(node, 2));
 }
 
@@ -146,7 +169,8 @@ Outputs import_gemm(Node& node) {
   const auto operand = [&](size_t index, const char* transposed) {
     const Buffer& x = node.input(index);
     if (x.rank() != 2) fail("input {} must be a matrix, and has shape {}", index, x.shape());
-    return widen(node.graph, node.integer(transposed, 0) != 0 ? graph::transpose(node.graph, x, {1, 0}) : x);
+    return widen(node.graph,
+                 node.integer(transposed, 0) != 0 ? graph::transpose(node.graph, x, {1, 0}) : x);
   };
   std::vector operands = {graph::matmul(node.graph, operand(0, "transA"), operand(1, "transB"))};
   if (node.has_input(2) && node.real("beta", 1) != 0) operands.push_back(node.input(2));
@@ -168,19 +192,24 @@ void add_reduction_operators(OperatorTable& table) {
   table["ReduceMin"] = plain_reduction(18, Op::Min);
   table["ReduceMax"] = plain_reduction(18, Op::Max);
   table["ReduceSumSquare"] = plain_reduction(18, Op::Add, square);
-  table["ReduceL1"] = plain_reduction(18, Op::Add, [](const Expr& x) { return Expr::make(Op::Abs, {widened(x)}); });
-  table["ReduceMean"] = reduction(18, [](Builder& builder, const Buffer& x, const Axes& axes) { return graph::mean(builder, x, axes); });
+  table["ReduceL1"] =
+      plain_reduction(18, Op::Add, [](const Expr& x) { return Expr::make(Op::Abs, {widened(x)}); });
+  table["ReduceMean"] = reduction(18, [](Builder& builder, const Buffer& x, const Axes& axes) {
+    return graph::mean(builder, x, axes);
+  });
   table["ReduceL2"] = reduction(18, [](Builder& builder, const Buffer& x, const Axes& axes) {
     return graph::elementwise(builder, {graph::reduce_axes(builder, Op::Add, x, axes, square)},
                               [](const Elements& e) { return sqrt(e[0]); });
   });
   table["GlobalAveragePool"] = [](Node& node) {
     const Buffer& x = node.input(0);
-    return graph::convert(node.graph, graph::mean(node.graph, x, axis_range(2, x.rank())), x.type());
+    return graph::convert(node.graph, graph::mean(node.graph, x, axis_range(2, x.rank())),
+                          x.type());
   };
   table["GlobalMaxPool"] = [](Node& node) {
     const Buffer& x = node.input(0);
-    return graph::convert(node.graph, graph::reduce_axes(node.graph, Op::Max, x, axis_range(2, x.rank())), x.type());
+    return graph::convert(
+        node.graph, graph::reduce_axes(node.graph, Op::Max, x, axis_range(2, x.rank())), x.type());
   };
   table["ArgMax"] = arg_extreme(Op::Max);
   table["ArgMin"] = arg_extreme(Op::Min);
@@ -189,7 +218,9 @@ void add_reduction_operators(OperatorTable& table) {
   table["LayerNormalization"] = import_layer_normalization;
   table["InstanceNormalization"] = import_instance_normalization;
   table["BatchNormalization"] = import_batch_normalization;
-  table["MatMul"] = [](Node& node) { return graph::matmul(node.graph, node.input(0), node.input(1)); };
+  table["MatMul"] = [](Node& node) {
+    return graph::matmul(node.graph, node.input(0), node.input(1));
+  };
   table["Gemm"] = import_gemm;
 }
 

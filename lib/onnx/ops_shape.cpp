@@ -13,16 +13,21 @@ Buffer constant_from(Node& node, DType type, const std::vector<Number>& numbers,
     return std::is_integral_v<Number> ? Scalar::of_integer(type, static_cast<int64_t>(number))
                                       : Scalar::of_real(type, static_cast<double>(number));
   });
-  return node.graph.constant(type, is_scalar ? std::vector<int64_t>() : std::vector<int64_t>{std::ssize(numbers)},
-                             graph::constant_of(elements).bytes);
+  return node.graph.constant(
+      type, is_scalar ? std::vector<int64_t>() : std::vector<int64_t>{std::ssize(numbers)},
+      graph::constant_of(elements).bytes);
 }
 
 Outputs import_constant(Node& node) {
-  if (node.has("value_int")) return constant_from(node, DType::I64, std::vector{node.integer("value_int", 0)}, true);
-  if (node.has("value_float")) return constant_from(node, DType::F32, std::vector{node.real("value_float", 0)}, true);
-  if (node.has("value_ints")) return constant_from(node, DType::I64, node.integer_list("value_ints", {}), false);
+  if (node.has("value_int"))
+    return constant_from(node, DType::I64, std::vector{node.integer("value_int", 0)}, true);
+  if (node.has("value_float"))
+    return constant_from(node, DType::F32, std::vector{node.real("value_float", 0)}, true);
+  if (node.has("value_ints"))
+    return constant_from(node, DType::I64, node.integer_list("value_ints", {}), false);
   if (node.has("value_floats")) {
-    return constant_from(node, DType::F32, node.attribute<std::vector<double>>("value_floats"), false);
+    return constant_from(node, DType::F32, node.attribute<std::vector<double>>("value_floats"),
+                         false);
   }
   if (!node.has("value")) fail("sparse and string constants are not supported");
   const auto& value = node.attribute<Array>("value");
@@ -32,7 +37,8 @@ Outputs import_constant(Node& node) {
 Outputs import_constant_of_shape(Node& node) {
   Expr value = constant(DType::F32, 0);
   if (node.has("value")) {
-    if (node.attribute<Array>("value").size() != 1) fail("the attribute 'value' must have one element");
+    if (node.attribute<Array>("value").size() != 1)
+      fail("the attribute 'value' must have one element");
     value = node.attribute<Array>("value")[0];
   }
   return node.graph.map(node.extents(0), [&](const Indices&) { return value; });
@@ -53,16 +59,22 @@ Outputs import_range(Node& node) {
   const Expr start = cast(exact, bounds[0]);
   const Expr step = cast(exact, bounds[2]);
   const Expr span = cast(exact, bounds[1]) - start;
-  const Expr count = is_float(type) ? cast(DType::I64, Expr::make(Op::Ceil, {span / step})) : -(-span / step);
-  return node.graph.map({max(count, 0)}, [&](const Indices& i) { return cast(type, start + cast(exact, i[0]) * step); });
+  const Expr count =
+      is_float(type) ? cast(DType::I64, Expr::make(Op::Ceil, {span / step})) : -(-span / step);
+  return node.graph.map({max(count, 0)}, [&](const Indices& i) {
+    return cast(type, start + cast(exact, i[0]) * step);
+  });
 }
 
 Outputs import_shape(Node& node) {
   const Shape& shape = node.input(0).shape();
   const int64_t rank = std::ssize(shape);
-  const auto position = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
+  const auto position = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
   const int64_t start = position(node.integer("start", 0));
-  const Shape part(shape.begin() + start, shape.begin() + std::max(start, position(node.integer("end", rank))));
+  const Shape part(shape.begin() + start,
+                   shape.begin() + std::max(start, position(node.integer("end", rank))));
   return node.graph.from_elements(DType::I64, {part.size()}, part);
 }
 
@@ -72,10 +84,12 @@ Outputs import_reshape(Node& node) {
   const bool zero_copies = node.integer("allowzero", 0) == 0;
   for (size_t axis = 0; axis < shape.size() && zero_copies; ++axis) {
     if (shape[axis] == 0) {
-      if (axis >= x.rank()) fail("shape {} copies axis {}, which shape {} lacks", shape, axis, x.shape());
+      if (axis >= x.rank())
+        fail("shape {} copies axis {}, which shape {} lacks", shape, axis, x.shape());
       shape[axis] = x.shape()[axis];
     } else if (axis < x.rank() && shape[axis] != x.shape()[axis] && !shape[axis].as_integer()) {
-      node.graph.assume(ne(shape[axis], 0) | eq(x.shape()[axis], 0), fmt::format("the extent {} must not be zero", shape[axis]));
+      node.graph.assume(ne(shape[axis], 0) | eq(x.shape()[axis], 0),
+                        fmt::format("the extent {} must not be zero", shape[axis]));
     }
   }
   if (std::ranges::count(shape, Expr(-1)) > 1) fail("shape {} has more than one -1", shape);
@@ -89,8 +103,10 @@ Outputs import_reshape(Node& node) {
 Outputs import_flatten(Node& node) {
   const Shape& shape = node.input(0).shape();
   const int64_t axis = node.integer("axis", 1);
-  const auto middle = shape.begin() + (axis == std::ssize(shape) ? axis : normalize_axis(axis, shape.size()));
-  return graph::reshape(node.graph, node.input(0), {product({shape.begin(), middle}), product({middle, shape.end()})});
+  const auto middle =
+      shape.begin() + (axis == std::ssize(shape) ? axis : normalize_axis(axis, shape.size()));
+  return graph::reshape(node.graph, node.input(0),
+                        {product({shape.begin(), middle}), product({middle, shape.end()})});
 }
 
 Outputs import_squeeze(Node& node) {
@@ -100,17 +116,21 @@ Outputs import_squeeze(Node& node) {
   for (int64_t axis : axis_range(0, x.rank())) {
     const Expr& extent = x.shape()[axis];
     if (axes ? contains(*axes, axis) : extent == 1) {
-      node.graph.assume(eq(extent, 1), fmt::format("axis {} of shape {} is not 1", axis, x.shape()));
+      node.graph.assume(eq(extent, 1),
+                        fmt::format("axis {} of shape {} is not 1", axis, x.shape()));
       continue;
     }
-    if (!axes) node.graph.assume(ne(extent, 1), fmt::format("the rank would change where {} is 1", extent));
+    if (!axes)
+      node.graph.assume(ne(extent, 1), fmt::format("the rank would change where {} is 1", extent));
     kept.push_back(axis);
   }
-  return node.graph.map(mapped(kept, [&](int64_t axis) { return x.shape()[axis]; }), [&](const Indices& i) {
-    Indices at(x.rank(), 0);
-    for (size_t axis = 0; axis < kept.size(); ++axis) at[kept[axis]] = i[axis];
-    return x(at);
-  });
+  return node.graph.map(mapped(kept, [&](int64_t axis) { return x.shape()[axis]; }),
+                        [&](const Indices& i) {
+                          Indices at(x.rank(), 0);
+                          for (size_t axis = 0; axis < kept.size(); ++axis)
+                            at[kept[axis]] = i[axis];
+                          return x(at);
+                        });
 }
 
 Outputs import_unsqueeze(Node& node) {
@@ -135,8 +155,9 @@ Outputs import_transpose(Node& node) {
 
 Outputs import_expand(Node& node) {
   const Buffer& x = node.input(0);
-  return node.graph.map(graph::broadcast_shape(node.graph, {x.shape(), node.extents(1)}),
-                        [&](const Indices& i) { return x(graph::broadcast_indices(x.shape(), i)); });
+  return node.graph.map(
+      graph::broadcast_shape(node.graph, {x.shape(), node.extents(1)}),
+      [&](const Indices& i) { return x(graph::broadcast_indices(x.shape(), i)); });
 }
 
 Outputs import_tile(Node& node) {
@@ -157,7 +178,9 @@ void add_shape_operators(OperatorTable& table) {
   table["ConstantOfShape"] = import_constant_of_shape;
   table["Range"] = import_range;
   table["Shape"] = import_shape;
-  table["Size"] = [](Node& node) { return node.graph.from_elements(DType::I64, {}, {product(node.input(0).shape())}); };
+  table["Size"] = [](Node& node) {
+    return node.graph.from_elements(DType::I64, {}, {product(node.input(0).shape())});
+  };
   table["Reshape"] = import_reshape;
   table["Flatten"] = import_flatten;
   table["Squeeze"] = import_squeeze;

@@ -110,7 +110,8 @@ class Session::State {
       if (shape[axis] < 0 || shape[axis] > kMaxExtent) {
         fail("input '{}' has shape {}; an extent must be 0 to {}", wanted.name, shape, kMaxExtent);
       }
-      const int64_t expected = registers_[header_.inputs()->Get(index)->shape()->Get(axis)->value()];
+      const int64_t expected =
+          registers_[header_.inputs()->Get(index)->shape()->Get(axis)->value()];
       if (shape[axis] == expected) continue;
       const Extent& extent = wanted.shape[axis];
       fail("input '{}' must be {}{}, and is {}{}", wanted.name, describe(wanted),

@@ -23,7 +23,8 @@ std::vector<size_t> partitioned_axes(const Block& producer, const std::vector<Fo
     const auto divides = [&](const For& loop) {
       return loop.axis.extent != 1 && uses(producer.bindings[axis], loop.axis.var);
     };
-    if (producer.buffer.shape()[axis] != 1 && std::ranges::any_of(loops, divides)) axes.push_back(axis);
+    if (producer.buffer.shape()[axis] != 1 && std::ranges::any_of(loops, divides))
+      axes.push_back(axis);
   }
   return axes;
 }
@@ -53,6 +54,9 @@ Expr start_of_piece(const Expr& binding, const std::vector<For>& loops, size_t d
 void Schedule::compute_at(const Buffer& consumer, const Loop& loop) {
   const Body original = kernel_.body;
   try {
+    // The consumer may move to before the place where its buffer is declared.
+    std::ranges::stable_partition(kernel_.body,
+                                  [](const Stmt& stmt) { return stmt.as<Allocate>() != nullptr; });
     Block block = *path_to(consumer).back()->as<Block>();
     const std::vector<For> outer = loops_on(path_to(loop));
     if (contains(loops(consumer), loop) && own_depth(path_to(consumer)) < path_to(loop).size()) {
@@ -102,7 +106,8 @@ void Schedule::compute_at(const Buffer& consumer, const Loop& loop) {
     replace(old_path, own_depth(old_path), {});
     splice(path_to(loop).back()->body, nest(own, {{block}}));
     for (const Buffer& reader : all) {
-      if (reader == consumer || !loads_of(formula(reader).value, consumer).empty()) check_reads(reader);
+      if (reader == consumer || !loads_of(formula(reader).value, consumer).empty())
+        check_reads(reader);
     }
     sink_allocations(loop);
     verify(kernel_);
@@ -124,7 +129,8 @@ void Schedule::check_reads(const Buffer& consumer) const {
     }
     const Path producer_path = path_to(producer);
     const Block& source = *producer_path.back()->as<Block>();
-    const std::vector<For> shared = loops_on({path.begin(), std::ranges::mismatch(path, producer_path).in1});
+    const std::vector<For> shared =
+        loops_on({path.begin(), std::ranges::mismatch(path, producer_path).in1});
     for (size_t axis : partitioned_axes(source, shared)) {
       const Expr& own = block.bindings[matching_axis(block, producer, axis)];
       if (start_of_piece(own, loops_on(path), shared.size()) !=
@@ -144,7 +150,8 @@ void Schedule::sink_allocations(const Loop& loop) {
     const Path target = path_to(loop);
     const Path place = find([&](const Stmt& stmt) { return stmt == Stmt{allocation}; });
     if (contains(place, target.back())) continue;
-    if (count_uses(target.back()->body, allocation.buffer) != count_uses(kernel_.body, allocation.buffer)) {
+    if (count_uses(target.back()->body, allocation.buffer) !=
+        count_uses(kernel_.body, allocation.buffer)) {
       continue;
     }
     replace(place, place.size() - 1, {});
@@ -153,7 +160,8 @@ void Schedule::sink_allocations(const Loop& loop) {
   }
 }
 
-Schedule::Path Schedule::path_to_unscheduled(const Buffer& block, std::string_view primitive) const {
+Schedule::Path Schedule::path_to_unscheduled(const Buffer& block,
+                                             std::string_view primitive) const {
   Path path = path_to(block);
   if (own_depth(path) != 0) {
     fail("cannot {} %{}: it shares a loop with another block", primitive, block.name());
@@ -175,7 +183,8 @@ Buffer Schedule::cache_write(const Buffer& block) {
 Buffer Schedule::rfactor(const Buffer& block, int64_t lanes) {
   const Path path = path_to_unscheduled(block, "rfactor");
   Formula whole = formula(block);
-  if (whole.reduce_axes.empty() || lanes < 1) fail("cannot rfactor %{}: it is no reduction", block.name());
+  if (whole.reduce_axes.empty() || lanes < 1)
+    fail("cannot rfactor %{}: it is no reduction", block.name());
   const Axis old = whole.reduce_axes.back();
   const Axis lane{Expr::var("lane"), lanes};
   const Axis step{Expr::var(old.var.name()), simplify(ceil_div(old.extent, lanes))};

@@ -36,13 +36,15 @@ Schedule::Path Schedule::find(const std::function<bool(const Stmt&)>& wanted) co
 }
 
 Schedule::Path Schedule::path_to(const Buffer& block) const {
-  Path path = find([&](const Stmt& stmt) { return stmt.as<Block>() && stmt.as<Block>()->buffer == block; });
+  Path path =
+      find([&](const Stmt& stmt) { return stmt.as<Block>() && stmt.as<Block>()->buffer == block; });
   if (path.empty()) fail("no block writes %{}", block.name());
   return path;
 }
 
 Schedule::Path Schedule::path_to(const Loop& loop) const {
-  Path path = find([&](const Stmt& stmt) { return stmt.as<For>() && stmt.as<For>()->axis.var == loop; });
+  Path path =
+      find([&](const Stmt& stmt) { return stmt.as<For>() && stmt.as<For>()->axis.var == loop; });
   if (path.empty()) fail("the kernel has no loop {}", loop);
   return path;
 }
@@ -62,7 +64,8 @@ Simplifier Schedule::simplifier_for(const Path& path) {
 void Schedule::replace(const Path& path, size_t depth, Body replacement) {
   Body& siblings = depth == 0 ? kernel_.body : path[depth - 1]->body;
   const auto place = siblings.erase(siblings.begin() + (path[depth] - siblings.data()));
-  siblings.insert(place, std::move_iterator(replacement.begin()), std::move_iterator(replacement.end()));
+  siblings.insert(place, std::move_iterator(replacement.begin()),
+                  std::move_iterator(replacement.end()));
 }
 
 size_t Schedule::own_depth(const Path& path) {
@@ -79,7 +82,9 @@ std::vector<Buffer> Schedule::blocks() const {
   return result;
 }
 
-Formula Schedule::formula(const Buffer& block) const { return path_to(block).back()->as<Block>()->formula; }
+Formula Schedule::formula(const Buffer& block) const {
+  return path_to(block).back()->as<Block>()->formula;
+}
 
 std::vector<Loop> Schedule::loops(const Buffer& block) const {
   return vars_of(mapped(loops_on(path_to(block)), &For::axis));
@@ -97,14 +102,18 @@ Loop Schedule::loop_of(const Buffer& block, size_t axis) const {
 Expr Schedule::extent(const Loop& loop) const { return loop_at(path_to(loop).back()).axis.extent; }
 
 int64_t Schedule::readers(const Buffer& buffer) const {
-  return std::ranges::count_if(blocks(), [&](const Buffer& block) { return !loads_of(formula(block).value, buffer).empty(); });
+  return std::ranges::count_if(blocks(), [&](const Buffer& block) {
+    return !loads_of(formula(block).value, buffer).empty();
+  });
 }
 
 int64_t Schedule::most_iterations(const Loop& loop) const {
   return simplifier_for(path_to(loop)).range_of(extent(loop)).max;
 }
 
-bool Schedule::is_short(const Loop& loop) const { return most_iterations(loop) <= kMaxUnrolledExtent; }
+bool Schedule::is_short(const Loop& loop) const {
+  return most_iterations(loop) <= kMaxUnrolledExtent;
+}
 
 int64_t Schedule::size(const Loop& loop) const {
   return is_short(loop) ? std::max<int64_t>(most_iterations(loop), 1) : typical_size(extent(loop));
@@ -122,7 +131,8 @@ SplitLoops Schedule::split(const Loop& loop, int64_t factor) {
   outer.axis = {Expr::var(loop.name() + ".o"), simplify(ceil_div(whole, factor))};
   simplify.bind(outer.axis);
   For inner = outer;
-  inner.axis = {Expr::var(loop.name() + ".i"), simplify(min(whole - outer.axis.var * factor, factor))};
+  inner.axis = {Expr::var(loop.name() + ".i"),
+                simplify(min(whole - outer.axis.var * factor, factor))};
   substitute(stmt.body, {{loop, outer.axis.var * factor + inner.axis.var}});
   stmt = {outer, nest({inner}, std::move(stmt.body))};
   return {outer.axis.var, inner.axis.var};
@@ -148,7 +158,8 @@ Loop Schedule::fuse(const std::vector<Loop>& loops) {
   const Loop fused = Expr::var(loops.front().name() + ".f");
   Body body = std::move(stmt->body);
   substitute(body, zip_map(loops, unflatten_index(fused, extents)));
-  outermost = {For{.axis = {fused, simplify(product(extents))}, .reduces = reduces}, std::move(body)};
+  outermost = {For{.axis = {fused, simplify(product(extents))}, .reduces = reduces},
+               std::move(body)};
   return fused;
 }
 
@@ -159,7 +170,8 @@ void Schedule::reorder(const std::vector<Loop>& order) {
   }
   std::vector<size_t> places;
   for (size_t depth = 0; depth < path.size(); ++depth) {
-    if (path[depth]->as<For>() && contains(order, loop_at(path[depth]).axis.var)) places.push_back(depth);
+    if (path[depth]->as<For>() && contains(order, loop_at(path[depth]).axis.var))
+      places.push_back(depth);
   }
   if (places.size() != order.size()) fail("cannot reorder loops {}: they are not one nest", order);
   if (order.size() < 2) return;

@@ -25,7 +25,8 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     const auto in_bounds = [&](const Expr& load) {
       for (size_t index = 0; index < load.args().size(); ++index) {
         const Expr& at = load.arg(index);
-        if (uses(at, position) && !simplify.proves(le(0, at) & lt(at, load.buffer().shape()[index]))) {
+        if (uses(at, position) &&
+            !simplify.proves(le(0, at) & lt(at, load.buffer().shape()[index]))) {
           return false;
         }
       }
@@ -33,7 +34,8 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     };
     const bool safe = std::ranges::all_of(collect(whole, Op::Load), in_bounds) &&
                       collect(whole, Op::CheckIndex).empty();
-    if (!safe) whole = substitute(element, {{loops[axis].var, min(position, loops[axis].extent - 1)}});
+    if (!safe)
+      whole = substitute(element, {{loops[axis].var, min(position, loops[axis].extent - 1)}});
     element = whole;
   }
   return element;
@@ -64,7 +66,8 @@ void Schedule::tensorize(const Buffer& block) {
   Simplifier simplify = simplifier_for(path);
   for (const Axis& axis : {i, j, k}) simplify.bind(axis);
   if (loops[tile_depth].reduces || loops[tile_depth + 1].reduces || !loops.back().reduces ||
-      !simplify.proves(le(rows.extent, shape.m) & le(columns.extent, shape.n) & eq(depth.extent, shape.k))) {
+      !simplify.proves(le(rows.extent, shape.m) & le(columns.extent, shape.n) &
+                       eq(depth.extent, shape.k))) {
     refuse("its inner loops are not the rows, columns and reduction of one tile");
   }
 
@@ -95,7 +98,8 @@ void Schedule::tensorize(const Buffer& block) {
   Expr first = boolean(true);
   for (size_t outer = 0; outer < sum_depth; ++outer) {
     if (!loops[outer].reduces) continue;
-    if (!simplify.proves(lt(0, loops[outer].axis.extent))) refuse("an outer reduction may be empty");
+    if (!simplify.proves(lt(0, loops[outer].axis.extent)))
+      refuse("an outer reduction may be empty");
     first = first & eq(loops[outer].axis.var, 0);
   }
 
@@ -107,11 +111,12 @@ void Schedule::tensorize(const Buffer& block) {
   const Expr x = cast(type, a({i.var, k.var}));
   const Expr y = cast(type, b({k.var, j.var}));
   const Expr target = weft::substitute(source.target(), {{rows.var, i.var}, {columns.var, j.var}});
-  const Body step = {
-      tile_op(TileOp::Load, {i, k}, a({i.var, k.var}), over_whole_tile(left, {rows, depth}, {i, k}, simplify)),
-      tile_op(TileOp::Load, {k, j}, b({k.var, j.var}), over_whole_tile(right, {depth, columns}, {k, j}, simplify)),
-      tile_op(TileOp::MultiplyAdd, {k, i, j}, sum,
-              is_float(type) ? Expr::make(Op::Fma, {x, y, sum}) : sum + x * y)};
+  const Body step = {tile_op(TileOp::Load, {i, k}, a({i.var, k.var}),
+                             over_whole_tile(left, {rows, depth}, {i, k}, simplify)),
+                     tile_op(TileOp::Load, {k, j}, b({k.var, j.var}),
+                             over_whole_tile(right, {depth, columns}, {k, j}, simplify)),
+                     tile_op(TileOp::MultiplyAdd, {k, i, j}, sum,
+                             is_float(type) ? Expr::make(Op::Fma, {x, y, sum}) : sum + x * y)};
 
   Body body = {{Allocate{a, Scope::Tile}},
                {Allocate{b, Scope::Tile}},
@@ -121,7 +126,8 @@ void Schedule::tensorize(const Buffer& block) {
   splice(body, nest({loops.begin() + static_cast<ptrdiff_t>(sum_depth), loops.end() - 3}, step));
   body.push_back(tile_op(TileOp::Store, {i, j}, target, sum));
   replace(path, sum_depth, std::move(body));
-  if (pads) replace_buffer(kernel_.body, block, Buffer(block.name(), type, padded), std::identity());
+  if (pads)
+    replace_buffer(kernel_.body, block, Buffer(block.name(), type, padded), std::identity());
 }
 
 void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
@@ -134,14 +140,16 @@ void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
     return static_cast<bool>(load);
   });
   const size_t depth = index_of(path, path_to(loop).back());
-  if (depth >= path.size()) fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
+  if (depth >= path.size())
+    fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
 
   Simplifier simplify = simplifier_for(path);
   const Expr offset = simplify(offset_of(load));
   const auto stretch = linear_coefficient(offset, loop);
   if (!stretch) fail("cannot prefetch %{}: loop {} does not step through it", buffer.name(), loop);
   ExprMap at_start;
-  for (const For& inner : loops_on({path.begin() + static_cast<ptrdiff_t>(depth) + 1, path.end()})) {
+  for (const For& inner :
+       loops_on({path.begin() + static_cast<ptrdiff_t>(depth) + 1, path.end()})) {
     at_start[inner.axis.var] = 0;
   }
 

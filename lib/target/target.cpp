@@ -57,7 +57,8 @@ TileShape choose_register_tile(const Target& target, const ContractionSize& size
     for (int64_t rows = 1; rows <= most_rows; ++rows) {
       // Two multiply-adds issue in a cycle. Loads mostly hide behind them, the wide ones less so.
       const double step = std::max(static_cast<double>(rows * vectors) / 2, kLatency) +
-                          0.05 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) + 0.3;
+                          0.05 * static_cast<double>(rows) + 0.2 * static_cast<double>(vectors) +
+                          0.3;
       const double cycles = step * static_cast<double>(ceil_div(size.extents.m, rows)) *
                             static_cast<double>(ceil_div(size.extents.n, vectors * lanes));
       if (cycles < best_cycles) {

@@ -11,7 +11,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
 
-std::string to_text(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string to_text(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 double percentile(std::vector<double> values, double fraction) {
   std::ranges::sort(values);
@@ -23,7 +25,8 @@ std::vector<double> time_runs(double seconds, const std::function<void()>& run) 
   constexpr size_t kFewestRuns = 3;
   std::vector<double> times;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
-  for (auto start = Clock::now(); start < deadline || times.size() < kFewestRuns; start = Clock::now()) {
+  for (auto start = Clock::now(); start < deadline || times.size() < kFewestRuns;
+       start = Clock::now()) {
     run();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
   }
@@ -36,7 +39,8 @@ Json profile_kernels(Session& session, std::span<const TensorView> inputs, doubl
   time_runs(seconds, [&] {
     session.run(inputs);
     samples.resize(session.profile().size());
-    for (size_t index = 0; index < samples.size(); ++index) samples[index].push_back(session.profile()[index].seconds);
+    for (size_t index = 0; index < samples.size(); ++index)
+      samples[index].push_back(session.profile()[index].seconds);
   });
   std::map<std::string_view, std::pair<LaunchProfile, int>> totals;
   for (size_t index = 0; index < samples.size(); ++index) {
@@ -61,39 +65,51 @@ Json profile_kernels(Session& session, std::span<const TensorView> inputs, doubl
 }
 
 void print_profile(const Json& rows) {
-  fmt::println("{:>9} {:>8} {:>8} {:>7}  {:<14} nodes of the first launch", "ms", "launches", "GFLOP/s", "GB/s", "kernel");
+  fmt::println("{:>9} {:>8} {:>8} {:>7}  {:<14} nodes of the first launch", "ms", "launches",
+               "GFLOP/s", "GB/s", "kernel");
   for (const Json& row : rows) {
-    fmt::println("{:9.3f} {:8} {:8.1f} {:7.1f}  {:<14} {:.60}", row["ms"].get<double>(), row["launches"].get<int>(),
-                 row["gflop_per_s"].get<double>(), row["gb_per_s"].get<double>(), row["kernel"].get<std::string>(),
+    fmt::println("{:9.3f} {:8} {:8.1f} {:7.1f}  {:<14} {:.60}", row["ms"].get<double>(),
+                 row["launches"].get<int>(), row["gflop_per_s"].get<double>(),
+                 row["gb_per_s"].get<double>(), row["kernel"].get<std::string>(),
                  row["nodes"].get<std::string>());
   }
 }
 
 Json chrome_trace(std::span<const LaunchProfile> launches) {
   return mapped(launches, [](const LaunchProfile& launch) {
-    return Json{{"name", launch.kernel}, {"ph", "X"}, {"pid", 0}, {"tid", 0}, {"ts", launch.start_seconds * 1e6},
-                {"dur", launch.seconds * 1e6}, {"args", {{"nodes", launch.source}}}};
+    return Json{{"name", launch.kernel},
+                {"ph", "X"},
+                {"pid", 0},
+                {"tid", 0},
+                {"ts", launch.start_seconds * 1e6},
+                {"dur", launch.seconds * 1e6},
+                {"args", {{"nodes", launch.source}}}};
   });
 }
 
 }  // namespace
 
-void benchmark(const Model& model, std::span<const TensorView> inputs, const RunArguments& arguments) {
+void benchmark(const Model& model, std::span<const TensorView> inputs,
+               const RunArguments& arguments) {
   Session session(model, {.threads = arguments.threads});
   const auto run = [&] { session.run(inputs); };
   time_runs(arguments.seconds / 10, run);
   const std::vector<double> times = time_runs(arguments.seconds, run);
-  Json report = {{"median_ms", percentile(times, 0.5)}, {"p99_ms", percentile(times, 0.99)}, {"runs", times.size()}};
+  Json report = {{"median_ms", percentile(times, 0.5)},
+                 {"p99_ms", percentile(times, 0.99)},
+                 {"runs", times.size()}};
 
   if (arguments.profile || !arguments.trace.empty()) {
     session = Session(model, {.threads = arguments.threads, .profile = true});
     const Json rows = profile_kernels(session, inputs, arguments.seconds / 2);
     if (arguments.profile) report["kernels"] = rows;
-    if (!arguments.trace.empty()) write_file(arguments.trace, to_text(chrome_trace(session.profile())));
+    if (!arguments.trace.empty())
+      write_file(arguments.trace, to_text(chrome_trace(session.profile())));
   }
   if (arguments.json) return fmt::println("{}", to_text(report));
   if (arguments.profile) print_profile(report["kernels"]);
-  fmt::println("median {:.4g} ms, p99 {:.4g} ms, {} runs", percentile(times, 0.5), percentile(times, 0.99), times.size());
+  fmt::println("median {:.4g} ms, p99 {:.4g} ms, {} runs", percentile(times, 0.5),
+               percentile(times, 0.99), times.size());
 }
 
 void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays& inputs) {
@@ -104,7 +120,8 @@ void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays
   };
   for (const TensorInfo& input : model.inputs()) {
     const std::vector<int64_t>* shape = given_shape(input);
-    for (size_t axis = 0; shape != nullptr && axis < std::min(shape->size(), input.shape.size()); ++axis) {
+    for (size_t axis = 0; shape != nullptr && axis < std::min(shape->size(), input.shape.size());
+         ++axis) {
       dims.emplace(input.shape[axis].text, (*shape)[axis]);
     }
   }
@@ -114,16 +131,19 @@ void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays
     if (inputs.contains(input.name)) continue;
     const auto size_of_axis = [&](const Extent& extent) {
       if (extent.size >= 0) return extent.size;
-      if (dims.emplace(extent.text, 1).second) fmt::println(stderr, "note: {0} is 1; set it with --dim {0}=N", extent.text);
+      if (dims.emplace(extent.text, 1).second)
+        fmt::println(stderr, "note: {0} is 1; set it with --dim {0}=N", extent.text);
       return dims[extent.text];
     };
-    const std::vector<int64_t> shape = given_shape(input) != nullptr ? *given_shape(input) : mapped(input.shape, size_of_axis);
+    const std::vector<int64_t> shape =
+        given_shape(input) != nullptr ? *given_shape(input) : mapped(input.shape, size_of_axis);
     std::string bytes(byte_size(input.type, shape), '\0');
     std::normal_distribution<double> normal;
     for (size_t offset = 0; offset < bytes.size(); offset += size_of(input.type)) {
       // Integers are often indices or masks, for which 0 and 1 are the safe values.
       const double value = normal(random);
-      Scalar::of_real(input.type, is_float(input.type) ? value : static_cast<double>(value > 0)).write(&bytes[offset]);
+      Scalar::of_real(input.type, is_float(input.type) ? value : static_cast<double>(value > 0))
+          .write(&bytes[offset]);
     }
     inputs[input.name] = {input.type, shape, Bytes(std::move(bytes))};
   }

@@ -6,43 +6,57 @@
 namespace weft::cli {
 namespace {
 
-std::filesystem::path weights_beside(const std::filesystem::path& text) { return text.string() + ".weights"; }
+std::filesystem::path weights_beside(const std::filesystem::path& text) {
+  return text.string() + ".weights";
+}
 
 bool is_graph_text(const std::filesystem::path& path) { return path.extension() == ".wir"; }
 
 }  // namespace
 
 void CompileArguments::add_target_options(CLI::App& command) {
-  command.add_option("--target", "The device to compile for")->check(CLI::IsMember({"cpu"}))->type_name("TEXT");
+  command.add_option("--target", "The device to compile for")
+      ->check(CLI::IsMember({"cpu"}))
+      ->type_name("TEXT");
   command.add_option("--cpu", cpu, "The instructions that the code may use")
-      ->check(CLI::IsMember(concatenated({"native"}, Target::cpu_names())))->capture_default_str();
+      ->check(CLI::IsMember(concatenated({"native"}, Target::cpu_names())))
+      ->capture_default_str();
   static const std::map<std::string, Precision> precisions = {
       {"exact", Precision::Exact}, {"high", Precision::High}, {"fast", Precision::Fast}};
-  command.add_option_function<std::string>("--precision", [this](const std::string& name) { precision = precisions.at(name); },
-                                           "What float32 may become")
-      ->check(CLI::IsMember(precisions))->default_str("high");
+  command
+      .add_option_function<std::string>(
+          "--precision", [this](const std::string& name) { precision = precisions.at(name); },
+          "What float32 may become")
+      ->check(CLI::IsMember(precisions))
+      ->default_str("high");
 }
 
 void CompileArguments::add_options(CLI::App& command) {
   add_target_options(command);
-  command.add_option("--bind", bindings, "Make an input a constant")->type_name("NAME=FILE")->allow_extra_args(false);
+  command.add_option("--bind", bindings, "Make an input a constant")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
   command.add_option("--dump-ir", dump_ir, "Save the IR after every pass")->type_name("DIR");
   command.add_flag("--verify-each", verify_each, "Verify the IR after every pass");
 }
 
-driver::Options CompileArguments::options() const { return {Target::cpu(cpu), precision, verify_each, dump_ir}; }
+driver::Options CompileArguments::options() const {
+  return {Target::cpu(cpu), precision, verify_each, dump_ir};
+}
 
 Array read_array(const std::filesystem::path& path) {
   return path.extension() == ".pb" ? onnx_import::read_tensor_file(path) : read_npy(path);
 }
 
-graph::Module read_model(const std::filesystem::path& path, const CompileArguments& arguments, const ShapeArguments& sizes,
-                         Arrays& available) {
+graph::Module read_model(const std::filesystem::path& path, const CompileArguments& arguments,
+                         const ShapeArguments& sizes, Arrays& available) {
   const Bytes file = Bytes::map_file(path);
-  if (artifact::is_artifact(file)) fail("{} is an artifact already; give the model that it came from", path.string());
+  if (artifact::is_artifact(file))
+    fail("{} is an artifact already; give the model that it came from", path.string());
   if (is_graph_text(path)) {
     if (!arguments.bindings.empty()) fail("--bind is for ONNX models; edit the graph IR instead");
-    return in_context(path.string(), [&] { return graph::parse(file.view(), weights_beside(path)); });
+    return in_context(path.string(),
+                      [&] { return graph::parse(file.view(), weights_beside(path)); });
   }
   onnx_import::Options options{sizes.shapes, sizes.dims, {}, available};
   for (const std::string& binding : arguments.bindings) {
@@ -55,11 +69,14 @@ graph::Module read_model(const std::filesystem::path& path, const CompileArgumen
   return std::move(imported.module);
 }
 
-void with_artifact(const std::filesystem::path& path, const CompileArguments& arguments, const ShapeArguments& sizes,
-                   Arrays& available, const std::function<void(const std::filesystem::path&)>& use) {
+void with_artifact(const std::filesystem::path& path, const CompileArguments& arguments,
+                   const ShapeArguments& sizes, Arrays& available,
+                   const std::function<void(const std::filesystem::path&)>& use) {
   if (artifact::is_artifact(Bytes::map_file(path)) || path.extension() == ".weft") {
-    if (!arguments.bindings.empty() || arguments.cpu != "native" || arguments.precision != Precision::High) {
-      fail("{} is compiled already, so --bind, --cpu and --precision cannot change it", path.string());
+    if (!arguments.bindings.empty() || arguments.cpu != "native" ||
+        arguments.precision != Precision::High) {
+      fail("{} is compiled already, so --bind, --cpu and --precision cannot change it",
+           path.string());
     }
     return use(path);
   }
@@ -80,23 +97,33 @@ void add_compile_command(CLI::App& app) {
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand("compile", "Compile a model to an artifact");
-  command.add_option("model", arguments->model, "ONNX (.onnx, .onnxtxt) or graph IR (.wir)")->required();
-  command.add_option("-o,--output", arguments->output, "The file to write")->type_name("OUT.weft")->required();
-  command.add_option("--stop-after", arguments->stop_after, "Write the graph IR after this pass instead")->type_name("PASS");
+  command.add_option("model", arguments->model, "ONNX (.onnx, .onnxtxt) or graph IR (.wir)")
+      ->required();
+  command.add_option("-o,--output", arguments->output, "The file to write")
+      ->type_name("OUT.weft")
+      ->required();
+  command
+      .add_option("--stop-after", arguments->stop_after,
+                  "Write the graph IR after this pass instead")
+      ->type_name("PASS");
   add_shape_options(command, arguments->sizes);
   arguments->compile.add_options(command);
   command.callback([arguments] {
     const auto& [model, output, stop_after, compile, sizes] = *arguments;
-    if (std::error_code error; std::filesystem::equivalent(model, output, error)) fail("the output would replace the model, {}", model);
+    if (std::error_code error; std::filesystem::equivalent(model, output, error))
+      fail("the output would replace the model, {}", model);
     Arrays none;
     graph::Module module = read_model(model, compile, sizes, none);
     if (stop_after.empty()) {
-      return write_file(output, [&](std::ostream& stream) { driver::compile(std::move(module), compile.options(), stream); });
+      return write_file(output, [&](std::ostream& stream) {
+        driver::compile(std::move(module), compile.options(), stream);
+      });
     }
     driver::optimize(module, compile.options(), stop_after);
     std::string text = graph::print(module);
     if (text.find("constant stored(") != std::string::npos) {
-      write_file(weights_beside(output), [&](std::ostream& weights) { graph::print(module, &weights); });
+      write_file(weights_beside(output),
+                 [&](std::ostream& weights) { graph::print(module, &weights); });
     }
     write_file(output, text);
   });

@@ -22,12 +22,13 @@ struct CompileArguments {
 Array read_array(const std::filesystem::path& path);
 
 /// Reads ONNX or graph IR text. Of `available`, those that decide a shape are bound and removed.
-graph::Module read_model(const std::filesystem::path& path, const CompileArguments& arguments, const ShapeArguments& sizes,
-                         Arrays& available);
+graph::Module read_model(const std::filesystem::path& path, const CompileArguments& arguments,
+                         const ShapeArguments& sizes, Arrays& available);
 
 /// Calls `use` with the path of an artifact: `path` itself, or what it compiles to.
-void with_artifact(const std::filesystem::path& path, const CompileArguments& arguments, const ShapeArguments& sizes,
-                   Arrays& available, const std::function<void(const std::filesystem::path&)>& use);
+void with_artifact(const std::filesystem::path& path, const CompileArguments& arguments,
+                   const ShapeArguments& sizes, Arrays& available,
+                   const std::function<void(const std::filesystem::path&)>& use);
 
 void add_compile_command(CLI::App& app);
 void add_opt_command(CLI::App& app);

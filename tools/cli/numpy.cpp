@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <cstring>
 #include <list>
 #include <regex>
 
@@ -52,7 +53,8 @@ Array parse_npy(const Bytes& file) {
   Array array{static_cast<DType>(type), {}, {}};
   const std::string shape = field("shape", R"(\(([0-9L, ]*)\))");
   const std::regex number("[0-9]+");
-  for (std::sregex_iterator extent(shape.begin(), shape.end(), number); extent != std::sregex_iterator(); ++extent) {
+  for (std::sregex_iterator extent(shape.begin(), shape.end(), number);
+       extent != std::sregex_iterator(); ++extent) {
     array.shape.push_back(std::strtoll(extent->str().c_str(), nullptr, 10));
   }
   array.data = file.slice(start + length, byte_size(array.type, array.shape));
@@ -62,13 +64,15 @@ Array parse_npy(const Bytes& file) {
 }
 
 std::string format_npy(const Array& array) {
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                   kTypeCodes[static_cast<size_t>(array.type)], fmt::join(array.shape, ", "),
-                                   array.shape.size() == 1 ? "," : "");
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                  kTypeCodes[static_cast<size_t>(array.type)], fmt::join(array.shape, ", "),
+                  array.shape.size() == 1 ? "," : "");
   constexpr int64_t kPrefix = 10;
   header.resize(round_up(kPrefix + std::ssize(header) + 1, 64) - kPrefix - 1, ' ');
   const size_t length = header.size() + 1;
-  return fmt::format("{}\x01{}{}{}{}\n{}", kMagic, '\0', static_cast<char>(length), static_cast<char>(length >> 8), header, array.data.view());
+  return fmt::format("{}\x01{}{}{}{}\n{}", kMagic, '\0', static_cast<char>(length),
+                     static_cast<char>(length >> 8), header, array.data.view());
 }
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -96,14 +100,17 @@ Arrays read_npz(const std::filesystem::path& path) {
   Arrays arrays;
   for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry;
-    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive.get(), index, 0), zip_fclose);
-    if (!file || zip_stat_index(archive.get(), index, 0, &entry) != 0) fail("{}: {}", path.string(), zip_strerror(archive.get()));
+    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
+        zip_fopen_index(archive.get(), index, 0), zip_fclose);
+    if (!file || zip_stat_index(archive.get(), index, 0, &entry) != 0)
+      fail("{}: {}", path.string(), zip_strerror(archive.get()));
     std::string name = entry.name;
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     in_context(fmt::format("{}, array '{}'", path.string(), name), [&] {
       // Asking for one byte more reaches the end, where the checksum is tested.
       std::string bytes(entry.size + 1, '\0');
-      if (zip_fread(file.get(), bytes.data(), bytes.size()) + 1 != std::ssize(bytes) || zip_fread(file.get(), &bytes.back(), 1) != 0) {
+      if (zip_fread(file.get(), bytes.data(), bytes.size()) + 1 != std::ssize(bytes) ||
+          zip_fread(file.get(), &bytes.back(), 1) != 0) {
         fail("it is damaged: {}", zip_file_strerror(file.get()));
       }
       bytes.pop_back();
@@ -121,8 +128,9 @@ void write_npz(const std::filesystem::path& path, const Arrays& arrays) {
   };
   for (const auto& [name, array] : arrays) {
     const std::string& content = contents.emplace_back(format_npy(array));
-    const int64_t index = zip_file_add(archive.get(), (name + ".npy").c_str(),
-                                       zip_source_buffer(archive.get(), content.data(), content.size(), 0), ZIP_FL_ENC_GUESS);
+    const int64_t index = zip_file_add(
+        archive.get(), (name + ".npy").c_str(),
+        zip_source_buffer(archive.get(), content.data(), content.size(), 0), ZIP_FL_ENC_GUESS);
     check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
   }
   check(zip_close(archive.get()) == 0);

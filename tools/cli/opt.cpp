@@ -15,9 +15,11 @@ struct Arguments {
   CompileArguments compile;
 };
 
-/// Runs the passes of one IR from the front of `names`, and takes them off it. "all" is all of them.
+/// Runs the passes of one IR from the front of `names`, and takes them off it. "all" is all of
+/// them.
 template <class Ir>
-std::vector<driver::Pass<Ir>> take_passes(std::span<const std::string>& names, const std::vector<driver::Pass<Ir>>& known) {
+std::vector<driver::Pass<Ir>> take_passes(std::span<const std::string>& names,
+                                          const std::vector<driver::Pass<Ir>>& known) {
   std::vector<driver::Pass<Ir>> chosen;
   for (; !names.empty(); names = names.subspan(1)) {
     const auto pass = std::ranges::find(known, names.front(), &driver::Pass<Ir>::name);
@@ -28,7 +30,8 @@ std::vector<driver::Pass<Ir>> take_passes(std::span<const std::string>& names, c
 }
 
 template <class Ir>
-[[noreturn]] void refuse(const std::string& name, const std::vector<driver::Pass<Ir>>& known, std::string_view others) {
+[[noreturn]] void refuse(const std::string& name, const std::vector<driver::Pass<Ir>>& known,
+                         std::string_view others) {
   std::vector<std::string_view> names;
   for (const auto& pass : known) append_unique(names, pass.name);
   fail("no pass '{}' for this IR; choose {}, {}", name, fmt::join(names, ", "), others);
@@ -38,8 +41,9 @@ void run_opt(const Arguments& arguments) {
   driver::Options options = arguments.compile.options();
   options.verify_each = true;
   std::span<const std::string> names = arguments.passes;
-  const std::string text = arguments.file == "-" ? std::string(std::istreambuf_iterator<char>(std::cin), {})
-                                                 : std::string(Bytes::map_file(arguments.file).view());
+  const std::string text = arguments.file == "-"
+                               ? std::string(std::istreambuf_iterator<char>(std::cin), {})
+                               : std::string(Bytes::map_file(arguments.file).view());
   const bool is_onnx = arguments.file.ends_with(".onnx") || arguments.file.ends_with(".onnxtxt");
 
   std::vector<loop::Kernel> kernels;
@@ -47,14 +51,19 @@ void run_opt(const Arguments& arguments) {
     kernels = loop::parse(text);
   } else {
     Arrays none;
-    graph::Module module = is_onnx ? read_model(arguments.file, {}, {}, none) : graph::parse(text, arguments.file + ".weights");
+    graph::Module module = is_onnx ? read_model(arguments.file, {}, {}, none)
+                                   : graph::parse(text, arguments.file + ".weights");
     driver::run_passes(module, take_passes(names, driver::graph_passes(options)), options, "graph");
     if (names.empty()) return fmt::print("{}", graph::print(module));
-    if (names.front() != "lower_to_loops") refuse(names.front(), driver::graph_passes(options), "lower_to_loops or all");
+    if (names.front() != "lower_to_loops")
+      refuse(names.front(), driver::graph_passes(options), "lower_to_loops or all");
     names = names.subspan(1);
     for (const graph::Function& function : module.functions) {
-      const auto is_formula = [](const graph::Binding& binding) { return binding.formula() != nullptr; };
-      if (std::ranges::all_of(function.body, is_formula)) kernels.push_back(graph::lower_to_loops(function));
+      const auto is_formula = [](const graph::Binding& binding) {
+        return binding.formula() != nullptr;
+      };
+      if (std::ranges::all_of(function.body, is_formula))
+        kernels.push_back(graph::lower_to_loops(function));
     }
   }
 
@@ -62,8 +71,11 @@ void run_opt(const Arguments& arguments) {
   if (!names.empty()) refuse(names.front(), driver::loop_passes(options), "or all");
   for (loop::Kernel& kernel : kernels) {
     driver::run_passes(kernel, passes, options, kernel.name);
-    const auto output = arguments.emit == "llvm" ? llvm_codegen::Output::LlvmIr : llvm_codegen::Output::Assembly;
-    fmt::print("{}", arguments.emit == "ir" ? loop::print(kernel) : llvm_codegen::compile(kernel, options.target, output));
+    const auto output =
+        arguments.emit == "llvm" ? llvm_codegen::Output::LlvmIr : llvm_codegen::Output::Assembly;
+    fmt::print("{}", arguments.emit == "ir"
+                         ? loop::print(kernel)
+                         : llvm_codegen::compile(kernel, options.target, output));
   }
 }
 
@@ -72,10 +84,15 @@ void run_opt(const Arguments& arguments) {
 void add_opt_command(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command = *app.add_subcommand("opt", "Run passes on IR text, and print the result");
-  command.add_option("file", arguments->file, "Graph IR, loop IR or ONNX; - for standard input")->required();
-  command.add_option("--pass", arguments->passes, "The next pass to run")->type_name("NAME")->delimiter(',')->allow_extra_args(false);
+  command.add_option("file", arguments->file, "Graph IR, loop IR or ONNX; - for standard input")
+      ->required();
+  command.add_option("--pass", arguments->passes, "The next pass to run")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
   command.add_option("--emit", arguments->emit, "What to print of lowered kernels")
-      ->check(CLI::IsMember({"ir", "llvm", "asm"}))->capture_default_str();
+      ->check(CLI::IsMember({"ir", "llvm", "asm"}))
+      ->capture_default_str();
   arguments->compile.add_target_options(command);
   command.callback([arguments] { run_opt(*arguments); });
 }

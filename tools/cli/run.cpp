@@ -19,7 +19,8 @@ Arrays read_inputs(const std::vector<std::string>& specifications, const Front& 
   Arrays inputs;
   for (const std::string& text : specifications) {
     Arrays more;
-    if (text.ends_with(".npz") && (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
+    if (text.ends_with(".npz") &&
+        (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
       more = read_npz(text);
     } else {
       const auto [name, file] = split_assignment(text);
@@ -32,15 +33,19 @@ Arrays read_inputs(const std::vector<std::string>& specifications, const Front& 
 }
 
 std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
-  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) { return fmt::format("'{}' {}", input.name, describe(input)); });
+  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) {
+    return fmt::format("'{}' {}", input.name, describe(input));
+  });
   for (const auto& [name, array] : inputs) {
     if (std::ranges::count(model.inputs(), name, &TensorInfo::name) == 0) {
-      fail("the model has no input '{}'; it takes {}", name, signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
+      fail("the model has no input '{}'; it takes {}", name,
+           signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
     }
   }
   return mapped(model.inputs(), [&](const TensorInfo& input) {
     const auto given = inputs.find(input.name);
-    if (given == inputs.end()) fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
+    if (given == inputs.end())
+      fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
     return TensorView{given->second.type, given->second.shape, given->second.data.data()};
   });
 }
@@ -50,7 +55,8 @@ std::string summarize(const Array& array) {
   const auto show = [&](int64_t index) {
     const Scalar element = array[index];
     if (is_float(array.type)) return fmt::format("{:.4g}", element.real());
-    return array.type == DType::U64 ? fmt::to_string(static_cast<uint64_t>(element.integer())) : fmt::to_string(element.integer());
+    return array.type == DType::U64 ? fmt::to_string(static_cast<uint64_t>(element.integer()))
+                                    : fmt::to_string(element.integer());
   };
   std::vector<std::string> listed;
   int64_t lowest = 0;
@@ -62,7 +68,8 @@ std::string summarize(const Array& array) {
     if (array[index].real() > array[highest].real()) highest = index;
     sum += array[index].real();
   }
-  const std::string elements = fmt::format("  [{}{}]\n", fmt::join(listed, ", "), array.size() > kMostListed ? ", ..." : "");
+  const std::string elements =
+      fmt::format("  [{}{}]\n", fmt::join(listed, ", "), array.size() > kMostListed ? ", ..." : "");
   if (array.size() < 2) return elements;
   return elements + fmt::format("  min {}, mean {:.4g}, max {} at index {}\n", show(lowest),
                                 sum / static_cast<double>(array.size()), show(highest), highest);
@@ -90,17 +97,20 @@ void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
   if (expected.empty()) fail("{} holds no array", arguments.expect);
   std::vector<std::string> mismatches;
   for (const auto& [name, wanted] : expected) {
-    if (!outputs.contains(name)) fail("the model has no output '{}', which {} holds", name, arguments.expect);
+    if (!outputs.contains(name))
+      fail("the model has no output '{}', which {} holds", name, arguments.expect);
     const Array& actual = outputs.at(name);
     if (actual.type != wanted.type || actual.shape != wanted.shape) {
-      fail("output '{}' is {}{}, and {}{} was expected", name, actual.type, actual.shape, wanted.type, wanted.shape);
+      fail("output '{}' is {}{}, and {}{} was expected", name, actual.type, actual.shape,
+           wanted.type, wanted.shape);
     }
     const double error = relative_error(actual, wanted);
     const std::string report = fmt::format("{}: relative error {:.2g}", name, error);
     if (!(error <= arguments.tolerance)) mismatches.push_back(report);
     if (!arguments.json) fmt::println("{}", report);
   }
-  if (!mismatches.empty()) fail("mismatch beyond {:g}: {}", arguments.tolerance, fmt::join(mismatches, "; "));
+  if (!mismatches.empty())
+    fail("mismatch beyond {:g}: {}", arguments.tolerance, fmt::join(mismatches, "; "));
 }
 
 void execute(const RunArguments& arguments, const Front& front, bool is_benchmark) {
@@ -113,9 +123,12 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
     Arrays outputs;
     const TensorInfo* info = model.outputs().data();
     for (const TensorView& view : session.run(views)) {
-      const Array& array = outputs[info->name] = {
-          view.type, {view.shape.begin(), view.shape.end()}, Bytes(nullptr, view.data, byte_size(view.type, view.shape))};
-      if (arguments.output.empty() && !is_benchmark) fmt::print("{}: {}\n{}", info->name, describe(view), summarize(array));
+      const Array& array =
+          outputs[info->name] = {view.type,
+                                 {view.shape.begin(), view.shape.end()},
+                                 Bytes(nullptr, view.data, byte_size(view.type, view.shape))};
+      if (arguments.output.empty() && !is_benchmark)
+        fmt::print("{}: {}\n{}", info->name, describe(view), summarize(array));
       ++info;
     }
     if (!arguments.output.empty()) write_npz(arguments.output, outputs);
@@ -128,39 +141,58 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
 
 std::pair<std::string, std::string> split_assignment(const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw CLI::ValidationError(fmt::format("expected NAME=VALUE, found '{}'", text));
+  if (equals == std::string::npos)
+    throw CLI::ValidationError(fmt::format("expected NAME=VALUE, found '{}'", text));
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes) {
   const auto repeatable = [&](const char* name, const char* form, const char* help, auto take) {
-    command.add_option(name, help)->type_name(form)->take_all()->each([take](const std::string& text) {
-      std::apply(take, split_assignment(text));
-    });
+    const auto take_all = [take](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) std::apply(take, split_assignment(text));
+    };
+    command.add_option_function<std::vector<std::string>>(name, take_all, help)
+        ->type_name(form)
+        ->allow_extra_args(false);
   };
-  repeatable("--shape", "NAME=1x3x224x224", "Pin an input's shape", [&sizes](const std::string& name, const std::string& value) {
-    sizes.shapes[name] = value.empty() ? std::vector<int64_t>() : mapped(CLI::detail::split(value, 'x'), parse_extent);
-  });
+  repeatable("--shape", "NAME=1x3x224x224", "Pin an input's shape",
+             [&sizes](const std::string& name, const std::string& value) {
+               sizes.shapes[name] = value.empty()
+                                        ? std::vector<int64_t>()
+                                        : mapped(CLI::detail::split(value, 'x'), parse_extent);
+             });
   repeatable("--dim", "NAME=N", "Pin a symbolic extent",
-             [&sizes](const std::string& name, const std::string& value) { sizes.dims[name] = parse_extent(value); });
+             [&sizes](const std::string& name, const std::string& value) {
+               sizes.dims[name] = parse_extent(value);
+             });
 }
 
 void add_run_commands(CLI::App& app, const Front& front) {
   for (const bool is_benchmark : {false, true}) {
     const auto arguments = std::make_shared<RunArguments>();
-    CLI::App& command = *(is_benchmark ? app.add_subcommand("bench", "Time a model; inputs not given are random")
-                                       : app.add_subcommand("run", "Run a model once"));
+    CLI::App& command =
+        *(is_benchmark ? app.add_subcommand("bench", "Time a model; inputs not given are random")
+                       : app.add_subcommand("run", "Run a model once"));
     command.add_option("model", arguments->model, "The model's file")->required();
     command.add_option("--input", arguments->inputs, "One input, or an .npz of inputs by name")
-        ->type_name("NAME=FILE|ALL.npz")->allow_extra_args(false);
+        ->type_name("NAME=FILE|ALL.npz")
+        ->allow_extra_args(false);
     command.add_option("--output", arguments->output, "Save the outputs")->type_name("OUT.npz");
-    command.add_option("--expect", arguments->expect, "Compare the outputs with these")->type_name("ALL.npz");
-    command.add_option("--tolerance", arguments->tolerance, "The relative L2 error that --expect allows")->capture_default_str();
-    command.add_option("--threads", arguments->threads, "Default: one for each CPU")->check(CLI::PositiveNumber);
+    command.add_option("--expect", arguments->expect, "Compare the outputs with these")
+        ->type_name("ALL.npz");
+    command
+        .add_option("--tolerance", arguments->tolerance,
+                    "The relative L2 error that --expect allows")
+        ->capture_default_str();
+    command.add_option("--threads", arguments->threads, "Default: one for each CPU")
+        ->check(CLI::PositiveNumber);
     if (is_benchmark) {
-      command.add_option("--seconds", arguments->seconds, "How long to measure")->check(CLI::NonNegativeNumber)->capture_default_str();
+      command.add_option("--seconds", arguments->seconds, "How long to measure")
+          ->check(CLI::NonNegativeNumber)
+          ->capture_default_str();
       command.add_flag("--profile", arguments->profile, "Show each kernel's time");
-      command.add_option("--trace", arguments->trace, "Save one run as a Chrome trace")->type_name("FILE");
+      command.add_option("--trace", arguments->trace, "Save one run as a Chrome trace")
+          ->type_name("FILE");
       command.add_flag("--json", arguments->json, "Print JSON");
     }
     add_shape_options(command, arguments->sizes);
@@ -169,7 +201,8 @@ void add_run_commands(CLI::App& app, const Front& front) {
   }
 }
 
-int run_program(int argc, char** argv, const std::string& description, const std::function<void(CLI::App&)>& add_commands) {
+int run_program(int argc, char** argv, const std::string& description,
+                const std::function<void(CLI::App&)>& add_commands) {
   CLI::App app(description);
   try {
     app.require_subcommand(1);

@@ -33,9 +33,8 @@ struct Front {
   std::function<void(CLI::App&)> add_options = [](CLI::App&) {};
   std::function<Array(const std::filesystem::path&)> read_array = read_npy;
   /// Makes the model. It may use up inputs, by binding them at compile time.
-  std::function<Model(const RunArguments&, Arrays&)> load = [](const RunArguments& arguments, Arrays&) {
-    return Model::load(arguments.model);
-  };
+  std::function<Model(const RunArguments&, Arrays&)> load =
+      [](const RunArguments& arguments, Arrays&) { return Model::load(arguments.model); };
 };
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes);
@@ -45,10 +44,12 @@ void add_run_commands(CLI::App& app, const Front& front);
 std::pair<std::string, std::string> split_assignment(const std::string& text);
 
 /// Parses the command line, which runs the command. Returns the exit status.
-int run_program(int argc, char** argv, const std::string& description, const std::function<void(CLI::App&)>& add_commands);
+int run_program(int argc, char** argv, const std::string& description,
+                const std::function<void(CLI::App&)>& add_commands);
 
 /// Times runs, and prints what the arguments ask for.
-void benchmark(const Model& model, std::span<const TensorView> inputs, const RunArguments& arguments);
+void benchmark(const Model& model, std::span<const TensorView> inputs,
+               const RunArguments& arguments);
 
 /// Adds seeded random arrays for the inputs that are not given.
 void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays& inputs);

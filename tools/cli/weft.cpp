@@ -3,19 +3,22 @@
 int main(int argc, char** argv) {
   using namespace weft::cli;
   CompileArguments compile;
-  const Front front{
-      .add_options = [&](CLI::App& command) { compile.add_options(command); },
-      .read_array = read_array,
-      .load = [&](const RunArguments& arguments, Arrays& inputs) {
-        weft::Model model;
-        with_artifact(arguments.model, compile, arguments.sizes, inputs,
-                      [&](const std::filesystem::path& path) { model = weft::Model::load(path); });
-        return model;
-      }};
-  return run_program(argc, argv, "Compiles ONNX models to fast native code, and runs them.", [&](CLI::App& app) {
-    add_compile_command(app);
-    add_run_commands(app, front);
-    add_inspect_command(app);
-    add_opt_command(app);
-  });
+  const Front front{.add_options = [&](CLI::App& command) { compile.add_options(command); },
+                    .read_array = read_array,
+                    .load =
+                        [&](const RunArguments& arguments, Arrays& inputs) {
+                          weft::Model model;
+                          with_artifact(arguments.model, compile, arguments.sizes, inputs,
+                                        [&](const std::filesystem::path& path) {
+                                          model = weft::Model::load(path);
+                                        });
+                          return model;
+                        }};
+  return run_program(argc, argv, "Compiles ONNX models to fast native code, and runs them.",
+                     [&](CLI::App& app) {
+                       add_compile_command(app);
+                       add_run_commands(app, front);
+                       add_inspect_command(app);
+                       add_opt_command(app);
+                     });
 }

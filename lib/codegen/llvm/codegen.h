@@ -5,7 +5,8 @@
 
 namespace weft::llvm_codegen {
 
-/// What the host needs to launch a kernel. Its arguments are the kernel's parameters, then `scalars`.
+/// What the host needs to launch a kernel. Its arguments are the kernel's parameters, then
+/// `scalars`.
 struct Launch {
   std::vector<Expr> scalars;
   Expr tasks;
@@ -27,7 +28,8 @@ enum class Output : uint8_t { Object, Assembly, LlvmIr };
 
 /// Compiles a kernel that has been through every loop pass, to a function with its name and the
 /// artifact::CpuKernel signature. Safe to call from several threads.
-std::string compile(const loop::Kernel& kernel, const Target& target, Output output = Output::Object);
+std::string compile(const loop::Kernel& kernel, const Target& target,
+                    Output output = Output::Object);
 
 /// Links objects into a shared object, with lld in this process.
 std::string link(const std::vector<std::string>& objects);

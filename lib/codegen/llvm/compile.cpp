@@ -29,9 +29,11 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   std::string error;
   const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple, error);
   if (back_end == nullptr) fail("cannot compile for {}: {}", target.architecture, error);
-  const auto features = mapped(target.cpu_features, [](const std::string& name) { return "+" + name; });
-  return std::unique_ptr<llvm::TargetMachine>(back_end->createTargetMachine(
-      triple, "generic", fmt::to_string(fmt::join(features, ",")), {}, llvm::Reloc::PIC_, {}, llvm::CodeGenOptLevel::Default));
+  const auto features =
+      mapped(target.cpu_features, [](const std::string& name) { return "+" + name; });
+  return std::unique_ptr<llvm::TargetMachine>(
+      back_end->createTargetMachine(triple, "generic", fmt::to_string(fmt::join(features, ",")), {},
+                                    llvm::Reloc::PIC_, {}, llvm::CodeGenOptLevel::Default));
 }
 
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
@@ -62,14 +64,16 @@ std::string compile(const loop::Kernel& kernel, const Target& target, Output out
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
-  if (llvm::verifyModule(module, &stream)) fail("kernel @{} gave invalid LLVM IR: {}", kernel.name, std::string(text));
+  if (llvm::verifyModule(module, &stream))
+    fail("kernel @{} gave invalid LLVM IR: {}", kernel.name, std::string(text));
   optimize(module, *machine);
   if (output == Output::LlvmIr) {
     module.print(stream, nullptr);
   } else {
     llvm::legacy::PassManager passes;
     machine->addPassesToEmitFile(passes, stream, nullptr,
-                                 output == Output::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile);
+                                 output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                                          : llvm::CodeGenFileType::AssemblyFile);
     passes.run(module);
   }
   return std::string(text);

@@ -26,7 +26,8 @@ llvm::Value* emit_operation(Builder& builder, Op op, DType result, DType operand
 /// is a vector and everything else stays a scalar. Guards become masks, so there are no branches.
 class ExprEmitter {
  public:
-  ExprEmitter(Builder& builder, llvm::Value* bad_index) : builder_(builder), bad_index_(bad_index) {}
+  ExprEmitter(Builder& builder, llvm::Value* bad_index)
+      : builder_(builder), bad_index_(bad_index) {}
 
   void define_symbol(const Expr& symbol, llvm::Value* value) { vars_[symbol] = {value, 0}; }
   void define_loop(const Axis& axis, llvm::Value* value, int depth);
@@ -94,7 +95,8 @@ class ExprEmitter {
 /// Emits tile operations as AMX instructions, on fixed registers with one configuration.
 class AmxEmitter {
  public:
-  AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel& kernel, const Target& target);
+  AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel& kernel,
+             const Target& target);
 
   /// Other libraries change the configuration, so every call of a kernel with tiles loads it.
   void begin();

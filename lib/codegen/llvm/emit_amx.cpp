@@ -21,7 +21,8 @@ constexpr int kFirstRight = 6;
 
 }  // namespace
 
-AmxEmitter::AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel& kernel, const Target& target)
+AmxEmitter::AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel& kernel,
+                       const Target& target)
     : builder_(builder), exprs_(exprs) {
   loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
     const auto* tile = stmt.as<loop::Tile>();
@@ -44,15 +45,18 @@ void AmxEmitter::begin() {
     configuration[16 + 2 * tile] = kRowBytes;
     configuration[48 + tile] = kRows;
   }
-  builder_.CreateIntrinsic(Intrinsic::x86_ldtilecfg, {builder_.CreateGlobalString(configuration, "tile_configuration")});
+  builder_.CreateIntrinsic(Intrinsic::x86_ldtilecfg,
+                           {builder_.CreateGlobalString(configuration, "tile_configuration")});
 }
 
 void AmxEmitter::end() {
   if (!roles_.empty()) builder_.CreateIntrinsic(Intrinsic::x86_tilerelease, {});
 }
 
-/// Where each register of a tile lies in memory. Refuses a layout that the instructions cannot read.
-std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::TileParts& parts, const Expr& access) {
+/// Where each register of a tile lies in memory. Refuses a layout that the instructions cannot
+/// read.
+std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::TileParts& parts,
+                                                        const Expr& access) {
   if (!access.is(Op::Load) || parts.axes.size() != 2) fail("an AMX tile must be a plain copy");
   Simplifier& simplify = exprs_.facts();
   for (const Axis& axis : parts.axes) simplify.bind(axis);
@@ -64,7 +68,8 @@ std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::T
   // A row of the right operand's register interleaves two rows of the tile.
   const int pair = role == Role::Right ? 2 : 1;
   const Expr stride = simplify(offset_at(pair, 0) - offset_at(0, 0));
-  if (!simplify.proves(eq(offset_of(access), offset_at(0, 0) + row / pair * stride + column * pair + row % pair))) {
+  if (!simplify.proves(eq(offset_of(access),
+                          offset_at(0, 0) + row / pair * stride + column * pair + row % pair))) {
     fail("%{} is not laid out as AMX needs", access.buffer().name());
   }
   std::vector<Transfer> result;
@@ -79,7 +84,8 @@ std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::T
 
 void AmxEmitter::load_if_pending(int tile) {
   if (const auto load = pending_.extract(tile)) {
-    builder_.CreateIntrinsic(Intrinsic::x86_tileloadd64, {builder_.getInt8(tile), load.mapped().address, load.mapped().stride});
+    builder_.CreateIntrinsic(Intrinsic::x86_tileloadd64,
+                             {builder_.getInt8(tile), load.mapped().address, load.mapped().stride});
   }
 }
 
@@ -96,19 +102,22 @@ void AmxEmitter::emit(const loop::Stmt& tile) {
     }
     return;
   }
-  const auto stores = op == TileOp::Store ? transfers(Role::Sums, parts, parts.store.target) : std::vector<Transfer>();
+  const auto stores = op == TileOp::Store ? transfers(Role::Sums, parts, parts.store.target)
+                                          : std::vector<Transfer>();
   for (int sums = 0; sums < kFirstLeft; ++sums) {
     llvm::Value* number = builder_.getInt8(sums);
     if (op == TileOp::Fill) {
       builder_.CreateIntrinsic(Intrinsic::x86_tilezero, {number});
     } else if (op == TileOp::Store) {
-      builder_.CreateIntrinsic(Intrinsic::x86_tilestored64, {number, stores[sums].address, stores[sums].stride});
+      builder_.CreateIntrinsic(Intrinsic::x86_tilestored64,
+                               {number, stores[sums].address, stores[sums].stride});
     } else {
       const int left = kFirstLeft + sums / 2;
       const int right = kFirstRight + sums % 2;
       load_if_pending(left);
       load_if_pending(right);
-      builder_.CreateIntrinsic(Intrinsic::x86_tdpbf16ps, {number, builder_.getInt8(left), builder_.getInt8(right)});
+      builder_.CreateIntrinsic(Intrinsic::x86_tdpbf16ps,
+                               {number, builder_.getInt8(left), builder_.getInt8(right)});
     }
   }
 }

@@ -10,7 +10,8 @@ namespace {
 
 using llvm::Value;
 
-/// Room after a stack buffer, so that a vector at its end needs no mask and it can live in registers.
+/// Room after a stack buffer, so that a vector at its end needs no mask and it can live in
+/// registers.
 constexpr int64_t kStackSlack = 64;
 const llvm::Align kAnyAddress(1);
 
@@ -32,16 +33,19 @@ void ExprEmitter::define_loop(const Axis& axis, Value* value, int depth) {
 
 void ExprEmitter::allocate_on_stack(const Buffer& buffer) {
   const int64_t count = product(buffer.shape()).value().integer() + kStackSlack;
-  buffers_[buffer] = allocate_at_entry(builder_, llvm::ArrayType::get(memory_type(buffer.type()), count));
+  buffers_[buffer] =
+      allocate_at_entry(builder_, llvm::ArrayType::get(memory_type(buffer.type()), count));
 }
 
-void ExprEmitter::in_lanes(const Axis& axis, int64_t lanes, bool masked, const std::function<void()>& body) {
+void ExprEmitter::in_lanes(const Axis& axis, int64_t lanes, bool masked,
+                           const std::function<void()>& body) {
   Value* extent = emit(axis.extent);
   lane_ = axis.var;
   lanes_ = lanes;
   define_loop(axis, lane_numbers(builder_.getInt64Ty()), 0);
   if (masked) {
-    tail_ = builder_.CreateICmpSLT(lane_numbers(builder_.getInt32Ty()), splat(builder_.CreateTrunc(extent, builder_.getInt32Ty())));
+    tail_ = builder_.CreateICmpSLT(lane_numbers(builder_.getInt32Ty()),
+                                   splat(builder_.CreateTrunc(extent, builder_.getInt32Ty())));
   }
   body();
   lane_ = {};
@@ -95,27 +99,34 @@ Value* ExprEmitter::compute(const Expr& expr) {
   const bool nonnegative = (expr.is(Op::Div) || expr.is(Op::Mod)) && expr.type() == DType::I64 &&
                            std::ranges::all_of(expr.args(), is_nonnegative);
   const auto args = mapped(expr.args(), [&](const Expr& arg) { return value_of(arg); });
-  return emit_operation(builder_, expr.op(), expr.type(), expr.args().back().type(), alike(args), nonnegative);
+  return emit_operation(builder_, expr.op(), expr.type(), expr.args().back().type(), alike(args),
+                        nonnegative);
 }
 
 /// Compares indices that step evenly across the lanes in 32 bits, which takes half the registers.
 Value* ExprEmitter::compare_lanes(const Expr& comparison) {
   if (!lane_ || comparison.arg(0).type() != DType::I64 || comparison.reads_memory()) return nullptr;
   constexpr int64_t kLimit = 1 << 30;
-  const auto is_moderate = [&](const Expr& side) { return side.as_integer().value_or(0) / kLimit / kLimit == 0; };
+  const auto is_moderate = [&](const Expr& side) {
+    return side.as_integer().value_or(0) / kLimit / kLimit == 0;
+  };
   const Expr difference = comparison.arg(0) - comparison.arg(1);
   const int64_t step = linear_coefficient(difference, lane_).value_or(0).as_integer().value_or(0);
-  if (step == 0 || std::abs(step) >= kLimit / lanes_ || !std::ranges::all_of(comparison.args(), is_moderate)) return nullptr;
+  if (step == 0 || std::abs(step) >= kLimit / lanes_ ||
+      !std::ranges::all_of(comparison.args(), is_moderate))
+    return nullptr;
   const Expr room = facts_(clamp(-substitute(difference, {{lane_, 0}}), -kLimit, kLimit));
   return emit_operation(builder_, comparison.op(), DType::Bool, DType::I32,
-                        {lane_numbers(builder_.getInt32Ty(), step), splat(builder_.CreateTrunc(value_of(room), builder_.getInt32Ty()))});
+                        {lane_numbers(builder_.getInt32Ty(), step),
+                         splat(builder_.CreateTrunc(value_of(room), builder_.getInt32Ty()))});
 }
 
 Value* ExprEmitter::check_index(Value* index, Value* extent) {
   const std::vector<Value*> args = alike({index, extent});
   Value* outside = builder_.CreateICmpUGE(args[0], args[1]);
   guarded(outside, [&] {
-    llvm::StoreInst* report = builder_.CreateAlignedStore(builder_.getInt32(1), if_guard_holds(bad_index_), llvm::Align(4));
+    llvm::StoreInst* report = builder_.CreateAlignedStore(
+        builder_.getInt32(1), if_guard_holds(bad_index_), llvm::Align(4));
     report->setAtomic(llvm::AtomicOrdering::Unordered);
   });
   return builder_.CreateSelect(outside, llvm::Constant::getNullValue(args[0]->getType()), args[0]);
@@ -131,7 +142,8 @@ Value* ExprEmitter::base_address(const Buffer& buffer, const Polynomial& offset)
   std::map<int, Polynomial> by_depth;
   for (const auto& [factors, coefficient] : offset.terms()) {
     int depth = factors.empty() ? INT_MAX : 0;
-    for (const Expr& var : collect(product(factors), Op::Var)) depth = std::max(depth, vars_.at(var).depth);
+    for (const Expr& var : collect(product(factors), Op::Var))
+      depth = std::max(depth, vars_.at(var).depth);
     by_depth[depth] = by_depth[depth] + Polynomial(factors, coefficient);
   }
   Value* pointer = buffers_.at(buffer);
@@ -145,7 +157,8 @@ ExprEmitter::Place ExprEmitter::locate(const Expr& access) {
   const Polynomial offset(offset_of(access));
   Polynomial varying;
   for (const auto& [factors, coefficient] : offset.terms()) {
-    if (lane_ && uses(product(factors), lane_)) varying = varying + Polynomial(factors, coefficient);
+    if (lane_ && uses(product(factors), lane_))
+      varying = varying + Polynomial(factors, coefficient);
   }
   const Polynomial uniform = offset - varying;
   Place place{.base = base_address(access.buffer(), uniform), .varies = !varying.terms().empty()};
@@ -154,7 +167,8 @@ ExprEmitter::Place ExprEmitter::locate(const Expr& access) {
     place.offsets = value_of(varying.to_expr());
   } else if (llvm::isa<llvm::AllocaInst>(buffers_.at(access.buffer())) && lanes_ <= kStackSlack) {
     const Range start = facts_.range_of(uniform.to_expr());
-    place.whole_vector_is_safe = start.min >= 0 && start.max <= product(access.buffer().shape()).as_integer();
+    place.whole_vector_is_safe =
+        start.min >= 0 && start.max <= product(access.buffer().shape()).as_integer();
   }
   return place;
 }
@@ -168,8 +182,9 @@ Value* ExprEmitter::load(const Expr& access) {
     Value* zero = llvm::Constant::getNullValue(type);
     Value* mask = vector_mask();
     if (place.offsets != nullptr) {
-      value = builder_.CreateMaskedGather(type, builder_.CreateGEP(element, place.base, place.offsets),
-                                          llvm::Align(size_of(access.type())), mask, zero);
+      value =
+          builder_.CreateMaskedGather(type, builder_.CreateGEP(element, place.base, place.offsets),
+                                      llvm::Align(size_of(access.type())), mask, zero);
     } else if (mask != nullptr && !place.whole_vector_is_safe) {
       value = builder_.CreateMaskedLoad(type, place.base, kAnyAddress, mask, zero);
     } else {
@@ -200,7 +215,8 @@ void ExprEmitter::emit_store(const loop::Store& store) {
     builder_.CreateMaskedStore(value, place.base, kAnyAddress, mask);
   } else {
     if (mask != nullptr) {
-      value = builder_.CreateSelect(mask, value, builder_.CreateAlignedLoad(value->getType(), place.base, kAnyAddress));
+      value = builder_.CreateSelect(
+          mask, value, builder_.CreateAlignedLoad(value->getType(), place.base, kAnyAddress));
     }
     builder_.CreateAlignedStore(value, place.base, kAnyAddress);
   }
@@ -213,10 +229,13 @@ Value* ExprEmitter::reduce_lanes(const loop::Store& store) {
     if (uses(update, lane_)) fail("the lanes of loop {} all write {}", lane_, store.target);
     return value_of(update);
   }
-  const auto combine = [&](Value* a, Value* b) { return emit_operation(builder_, update.op(), update.type(), update.type(), {a, b}); };
+  const auto combine = [&](Value* a, Value* b) {
+    return emit_operation(builder_, update.op(), update.type(), update.type(), {a, b});
+  };
   Value* terms = splat(value_of(update.arg(1)));
   if (Value* mask = vector_mask()) {
-    terms = builder_.CreateSelect(mask, terms, splat(value_of(identity_of(update.op(), update.type()))));
+    terms = builder_.CreateSelect(mask, terms,
+                                  splat(value_of(identity_of(update.op(), update.type()))));
   }
   for (int half = static_cast<int>(lanes_) / 2; half > 0; half /= 2) {
     terms = combine(builder_.CreateShuffleVector(terms, llvm::createSequentialMask(0, half, 0)),
@@ -227,11 +246,14 @@ Value* ExprEmitter::reduce_lanes(const loop::Store& store) {
 
 Value* ExprEmitter::lane_numbers(llvm::Type* type, int64_t step) {
   std::vector<llvm::Constant*> numbers(lanes_);
-  for (int64_t lane = 0; lane < lanes_; ++lane) numbers[lane] = llvm::ConstantInt::getSigned(type, lane * step);
+  for (int64_t lane = 0; lane < lanes_; ++lane)
+    numbers[lane] = llvm::ConstantInt::getSigned(type, lane * step);
   return llvm::ConstantVector::get(numbers);
 }
 
-Value* ExprEmitter::splat(Value* value) { return is_vector(value) ? value : builder_.CreateVectorSplat(lanes_, value); }
+Value* ExprEmitter::splat(Value* value) {
+  return is_vector(value) ? value : builder_.CreateVectorSplat(lanes_, value);
+}
 
 std::vector<Value*> ExprEmitter::alike(std::vector<Value*> values) {
   if (std::ranges::any_of(values, is_vector)) {

@@ -7,7 +7,8 @@ namespace {
 using namespace loop;
 using llvm::Value;
 
-// The parameters of artifact::CpuKernel. The inner function has these too, then one for each argument.
+// The parameters of artifact::CpuKernel. The inner function has these too, then one for each
+// argument.
 enum Parameter : uint8_t { kArguments, kBegin, kEnd, kScratch, kBadIndex, kParameterCount };
 
 class KernelEmitter {
@@ -23,8 +24,10 @@ class KernelEmitter {
 
   void run() {
     unsigned next = kParameterCount;
-    for (const Buffer& buffer : kernel_.parameters()) exprs_.define_buffer(buffer, function_.getArg(next++));
-    for (const Expr& symbol : symbols_of(kernel_)) exprs_.define_symbol(symbol, function_.getArg(next++));
+    for (const Buffer& buffer : kernel_.parameters())
+      exprs_.define_buffer(buffer, function_.getArg(next++));
+    for (const Expr& symbol : symbols_of(kernel_))
+      exprs_.define_symbol(symbol, function_.getArg(next++));
     amx_.begin();
     if (const Stmt* tasks = task_loop(kernel_)) {
       emit_loop(*tasks, function_.getArg(kBegin), function_.getArg(kEnd));
@@ -37,14 +40,18 @@ class KernelEmitter {
 
  private:
   void emit(const Body& body) {
-    for (const Stmt& stmt : body) std::visit([&](const auto& node) { emit(node, stmt); }, stmt.node);
+    for (const Stmt& stmt : body)
+      std::visit([&](const auto& node) { emit(node, stmt); }, stmt.node);
   }
 
   void emit(const For& loop, const Stmt& stmt) {
-    if (loop.kind != LoopKind::Vectorized) return emit_loop(stmt, builder_.getInt64(0), exprs_.emit(loop.axis.extent));
+    if (loop.kind != LoopKind::Vectorized)
+      return emit_loop(stmt, builder_.getInt64(0), exprs_.emit(loop.axis.extent));
     const Range extent = exprs_.facts().range_of(loop.axis.extent);
     const auto lanes = static_cast<int64_t>(std::bit_ceil<uint64_t>(extent.max));
-    const auto in_lanes = [&](bool masked) { exprs_.in_lanes(loop.axis, lanes, masked, [&] { emit(stmt.body); }); };
+    const auto in_lanes = [&](bool masked) {
+      exprs_.in_lanes(loop.axis, lanes, masked, [&] { emit(stmt.body); });
+    };
     const auto tail = [&] { branch(lt(0, loop.axis.extent), [&] { in_lanes(true); }); };
     if (extent.min == lanes) return in_lanes(false);
     if (target_.has_cheap_masks || extent.max < lanes) return tail();
@@ -52,7 +59,8 @@ class KernelEmitter {
   }
 
   void emit(const If& node, const Stmt& stmt) {
-    if (exprs_.has_lanes()) return exprs_.guarded(exprs_.emit(node.condition), [&] { emit(stmt.body); });
+    if (exprs_.has_lanes())
+      return exprs_.guarded(exprs_.emit(node.condition), [&] { emit(stmt.body); });
     branch(node.condition, [&] { emit(stmt.body); });
   }
 
@@ -60,7 +68,8 @@ class KernelEmitter {
     if (node.scope == Scope::Tile) return;
     const auto offset = scratch_.offsets.find(node.buffer);
     if (offset == scratch_.offsets.end()) return exprs_.allocate_on_stack(node.buffer);
-    exprs_.define_buffer(node.buffer, builder_.CreatePtrAdd(function_.getArg(kScratch), exprs_.emit(offset->second)));
+    exprs_.define_buffer(node.buffer, builder_.CreatePtrAdd(function_.getArg(kScratch),
+                                                            exprs_.emit(offset->second)));
   }
 
   void emit(const Store& store, const Stmt& /*stmt*/) { exprs_.emit_store(store); }
@@ -69,11 +78,14 @@ class KernelEmitter {
   void emit(const Prefetch& node, const Stmt& /*stmt*/) {
     Value* address = exprs_.address(node.buffer, node.offset);
     // A read, into the second-level cache, of data.
-    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {address->getType()},
-                             {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+    builder_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {address->getType()},
+        {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
   }
 
-  static void emit(const Block& block, const Stmt& /*stmt*/) { fail("block %{} has not been lowered", block.buffer.name()); }
+  static void emit(const Block& block, const Stmt& /*stmt*/) {
+    fail("block %{} has not been lowered", block.buffer.name());
+  }
 
   void emit_loop(const Stmt& stmt, Value* begin, Value* end) {
     const Axis& axis = stmt.as<For>()->axis;
@@ -93,7 +105,9 @@ class KernelEmitter {
     builder_.SetInsertPoint(after);
   }
 
-  void branch(const Expr& condition, const std::function<void()>& then, const std::function<void()>& otherwise = [] {}) {
+  void branch(
+      const Expr& condition, const std::function<void()>& then,
+      const std::function<void()>& otherwise = [] {}) {
     llvm::BasicBlock* yes = new_block("then");
     llvm::BasicBlock* no = new_block("else");
     llvm::BasicBlock* after = new_block("join");
@@ -106,7 +120,9 @@ class KernelEmitter {
     builder_.SetInsertPoint(after);
   }
 
-  llvm::BasicBlock* new_block(const std::string& name) { return llvm::BasicBlock::Create(function_.getContext(), name, &function_); }
+  llvm::BasicBlock* new_block(const std::string& name) {
+    return llvm::BasicBlock::Create(function_.getContext(), name, &function_);
+  }
 
   const Kernel& kernel_;
   const Target& target_;
@@ -126,7 +142,8 @@ void emit_kernel(const Kernel& kernel, const Target& target, llvm::Module& modul
   llvm::Type* integer = builder.getInt64Ty();
   std::vector<llvm::Type*> types = {pointer, integer, integer, pointer, pointer};
   const auto declare = [&](llvm::GlobalValue::LinkageTypes linkage, const std::string& name) {
-    auto* function = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false), linkage, name, module);
+    auto* function = llvm::Function::Create(
+        llvm::FunctionType::get(builder.getVoidTy(), types, false), linkage, name, module);
     function->setDoesNotThrow();
     function->addFnAttr("min-legal-vector-width", fmt::to_string(target.vector_bytes * 8));
     function->addFnAttr("prefer-vector-width", fmt::to_string(target.vector_bytes * 8));
@@ -147,7 +164,9 @@ void emit_kernel(const Kernel& kernel, const Target& target, llvm::Module& modul
   std::vector<Value*> args;
   for (llvm::Argument& parameter : entry->args()) args.push_back(&parameter);
   for (size_t index = kParameterCount; index < types.size(); ++index) {
-    args.push_back(builder.CreateLoad(types[index], builder.CreateConstGEP1_64(integer, args[kArguments], index - kParameterCount)));
+    args.push_back(builder.CreateLoad(
+        types[index],
+        builder.CreateConstGEP1_64(integer, args[kArguments], index - kParameterCount)));
   }
   builder.CreateCall(body, args);
   builder.CreateRetVoid();

@@ -9,11 +9,13 @@ namespace Intrinsic = llvm::Intrinsic;
 Value* convert(Builder& builder, DType to, DType from, Value* x) {
   llvm::Type* type = x->getType()->getWithNewType(register_type(builder.getContext(), to));
   Value* zero = llvm::Constant::getNullValue(x->getType());
-  if (to == DType::Bool) return is_float(from) ? builder.CreateFCmpUNE(x, zero) : builder.CreateICmpNE(x, zero);
+  if (to == DType::Bool)
+    return is_float(from) ? builder.CreateFCmpUNE(x, zero) : builder.CreateICmpNE(x, zero);
   if (is_float(from) && is_float(to)) return builder.CreateFPCast(x, type);
   if (is_float(from)) {
-    return builder.CreateIntrinsic(is_signed_integer(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
-                                   {type, x->getType()}, {x});
+    return builder.CreateIntrinsic(
+        is_signed_integer(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {type, x->getType()},
+        {x});
   }
   if (!is_float(to)) return builder.CreateIntCast(x, type, is_signed_integer(from));
   return is_signed_integer(from) ? builder.CreateSIToFP(x, type) : builder.CreateUIToFP(x, type);
@@ -28,11 +30,13 @@ Value* float_extreme(Builder& builder, Op op, Value* a, Value* b) {
 
 /// LLVM has no intrinsic for erf, so float64 calls the C library lane by lane.
 Value* call_erf(Builder& builder, Value* x) {
-  const auto erf = builder.GetInsertBlock()->getModule()->getOrInsertFunction("erf", builder.getDoubleTy(), builder.getDoubleTy());
+  const auto erf = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      "erf", builder.getDoubleTy(), builder.getDoubleTy());
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
   if (vector == nullptr) return builder.CreateCall(erf, {x});
   for (uint64_t lane = 0; lane < vector->getNumElements(); ++lane) {
-    x = builder.CreateInsertElement(x, builder.CreateCall(erf, {builder.CreateExtractElement(x, lane)}), lane);
+    x = builder.CreateInsertElement(
+        x, builder.CreateCall(erf, {builder.CreateExtractElement(x, lane)}), lane);
   }
   return x;
 }
@@ -40,7 +44,9 @@ Value* call_erf(Builder& builder, Value* x) {
 Value* on_floats(Builder& builder, Op op, const std::vector<Value*>& args) {
   Value* a = args.front();
   Value* b = args.back();
-  const auto intrinsic = [&](Intrinsic::ID id) { return builder.CreateIntrinsic(id, {a->getType()}, args); };
+  const auto intrinsic = [&](Intrinsic::ID id) {
+    return builder.CreateIntrinsic(id, {a->getType()}, args);
+  };
   switch (op) {
     case Op::Add: return builder.CreateFAdd(a, b);
     case Op::Sub: return builder.CreateFSub(a, b);
@@ -73,7 +79,9 @@ Value* on_floats(Builder& builder, Op op, const std::vector<Value*>& args) {
 
 /// Rounds towards minus infinity, and never traps.
 Value* divide(Builder& builder, Op op, Value* a, Value* b, bool is_signed) {
-  const auto number = [&](int64_t value) { return llvm::ConstantInt::getSigned(a->getType(), value); };
+  const auto number = [&](int64_t value) {
+    return llvm::ConstantInt::getSigned(a->getType(), value);
+  };
   Value* by_zero = builder.CreateICmpEQ(b, number(0));
   if (!is_signed) {
     Value* safe = builder.CreateSelect(by_zero, number(1), b);
@@ -82,10 +90,12 @@ Value* divide(Builder& builder, Op op, Value* a, Value* b, bool is_signed) {
   Value* negates = builder.CreateICmpEQ(b, number(-1));
   Value* safe = builder.CreateSelect(builder.CreateOr(by_zero, negates), number(1), b);
   Value* rest = builder.CreateSRem(a, safe);
-  Value* rounded_up = builder.CreateAnd(builder.CreateICmpNE(rest, number(0)),
-                                        builder.CreateICmpSLT(builder.CreateXor(rest, safe), number(0)));
+  Value* rounded_up =
+      builder.CreateAnd(builder.CreateICmpNE(rest, number(0)),
+                        builder.CreateICmpSLT(builder.CreateXor(rest, safe), number(0)));
   if (op == Op::Mod) return builder.CreateSelect(rounded_up, builder.CreateAdd(rest, safe), rest);
-  Value* quotient = builder.CreateAdd(builder.CreateSDiv(a, safe), builder.CreateSExt(rounded_up, a->getType()));
+  Value* quotient =
+      builder.CreateAdd(builder.CreateSDiv(a, safe), builder.CreateSExt(rounded_up, a->getType()));
   return builder.CreateSelect(negates, builder.CreateNeg(a), quotient);
 }
 
@@ -98,8 +108,10 @@ Value* on_integers(Builder& builder, Op op, DType type, Value* a, Value* b, bool
     case Op::Mul: return builder.CreateMul(a, b);
     case Op::Div:
     case Op::Mod: return divide(builder, op, a, b, is_signed && !nonnegative);
-    case Op::Min: return builder.CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, a, b);
-    case Op::Max: return builder.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, a, b);
+    case Op::Min:
+      return builder.CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, a, b);
+    case Op::Max:
+      return builder.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, a, b);
     case Op::Eq: return builder.CreateICmpEQ(a, b);
     case Op::Ne: return builder.CreateICmpNE(a, b);
     case Op::Lt: return is_signed ? builder.CreateICmpSLT(a, b) : builder.CreateICmpULT(a, b);
@@ -108,9 +120,11 @@ Value* on_integers(Builder& builder, Op op, DType type, Value* a, Value* b, bool
     case Op::Or: return builder.CreateOr(a, b);
     case Op::Xor: return builder.CreateXor(a, b);
     case Op::Shl: return builder.CreateShl(a, shift());
-    case Op::Shr: return is_signed ? builder.CreateAShr(a, shift()) : builder.CreateLShr(a, shift());
+    case Op::Shr:
+      return is_signed ? builder.CreateAShr(a, shift()) : builder.CreateLShr(a, shift());
     case Op::Neg: return builder.CreateNeg(a);
-    case Op::Abs: return is_signed ? builder.CreateBinaryIntrinsic(Intrinsic::abs, a, builder.getFalse()) : a;
+    case Op::Abs:
+      return is_signed ? builder.CreateBinaryIntrinsic(Intrinsic::abs, a, builder.getFalse()) : a;
     default: fail("cannot emit {} on integers", name_of(op));
   }
 }
@@ -127,12 +141,15 @@ llvm::Type* register_type(llvm::LLVMContext& context, DType type) {
   }
 }
 
-Value* emit_operation(Builder& builder, Op op, DType result, DType operand, const std::vector<Value*>& args, bool nonnegative) {
+Value* emit_operation(Builder& builder, Op op, DType result, DType operand,
+                      const std::vector<Value*>& args, bool nonnegative) {
   if (op == Op::Select || op == Op::If) return builder.CreateSelect(args[0], args[1], args[2]);
   if (op == Op::Bitcast) {
-    return builder.CreateBitCast(args[0], args[0]->getType()->getWithNewType(register_type(builder.getContext(), result)));
+    return builder.CreateBitCast(
+        args[0], args[0]->getType()->getWithNewType(register_type(builder.getContext(), result)));
   }
-  if (operand == DType::BF16 || result == DType::BF16) fail("bfloat16 must be widened before {}", name_of(op));
+  if (operand == DType::BF16 || result == DType::BF16)
+    fail("bfloat16 must be widened before {}", name_of(op));
   if (op == Op::Cast) return convert(builder, result, operand, args[0]);
   if (is_float(operand)) return on_floats(builder, op, args);
   return on_integers(builder, op, operand, args.front(), args.back(), nonnegative);

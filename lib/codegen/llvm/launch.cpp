@@ -15,17 +15,20 @@ ScratchPlan plan_scratch(const loop::Kernel& kernel) {
   loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
     const auto* allocate = stmt.as<loop::Allocate>();
     if (allocate == nullptr || allocate->scope != loop::Scope::Local) return;
-    const Expr bytes = simplify(product(allocate->buffer.shape()) * size_of(allocate->buffer.type()));
+    const Expr bytes =
+        simplify(product(allocate->buffer.shape()) * size_of(allocate->buffer.type()));
     if (bytes.as_integer().value_or(INT64_MAX) <= kMostStackBytes) return;
     if (!plan.offsets.emplace(allocate->buffer, plan.bytes).second) return;
-    plan.bytes = simplify(plan.bytes + ceil_div(bytes, artifact::kTensorAlignment) * artifact::kTensorAlignment);
+    plan.bytes = simplify(plan.bytes +
+                          ceil_div(bytes, artifact::kTensorAlignment) * artifact::kTensorAlignment);
   });
   return plan;
 }
 
 Launch describe_launch(const loop::Kernel& kernel) {
   const loop::Stmt* tasks = task_loop(kernel);
-  return {loop::symbols_of(kernel), tasks != nullptr ? tasks->as<loop::For>()->axis.extent : 1, plan_scratch(kernel).bytes};
+  return {loop::symbols_of(kernel), tasks != nullptr ? tasks->as<loop::For>()->axis.extent : 1,
+          plan_scratch(kernel).bytes};
 }
 
 }  // namespace weft::llvm_codegen

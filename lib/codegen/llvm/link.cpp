@@ -17,7 +17,8 @@ std::string link(const std::vector<std::string>& objects) {
     fail("cannot create a temporary folder: {}", error.message());
   }
   const std::filesystem::path folder = std::string(name);
-  const auto clean_up = llvm::make_scope_exit([&] { std::ignore = llvm::sys::fs::remove_directories(name); });
+  const auto clean_up =
+      llvm::make_scope_exit([&] { std::ignore = llvm::sys::fs::remove_directories(name); });
 
   const std::filesystem::path library = folder / "kernels.so";
   std::vector<std::string> args = {"ld.lld", "-shared", "--threads=1", "-o", library};

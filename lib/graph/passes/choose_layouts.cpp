@@ -22,11 +22,13 @@ void sort_by_stride(std::vector<Axis>& axes, const Expr& load) {
     if (!uses(load, axis.var)) return;
     strides[axis.var] = average_stride(load, axis);
   }
-  std::ranges::stable_sort(axes, std::greater(), [&](const Axis& axis) { return strides[axis.var]; });
+  std::ranges::stable_sort(axes, std::greater(),
+                           [&](const Axis& axis) { return strides[axis.var]; });
 }
 
 /// Puts each axis in a group with the one before it, if `joins` says so.
-AxisGroups group_axes(const std::vector<Axis>& axes, const std::function<bool(const Axis&, const Axis&)>& joins) {
+AxisGroups group_axes(const std::vector<Axis>& axes,
+                      const std::function<bool(const Axis&, const Axis&)>& joins) {
   AxisGroups groups;
   for (const Axis& axis : axes) {
     if (groups.empty() || !joins(groups.back().back(), axis)) groups.emplace_back();
@@ -36,11 +38,14 @@ AxisGroups group_axes(const std::vector<Axis>& axes, const std::function<bool(co
 }
 
 /// Makes one new axis of each group, and records the old axes in terms of the new.
-std::vector<Axis> merge_groups(const AxisGroups& groups, std::string_view prefix, ExprMap& old_axes) {
+std::vector<Axis> merge_groups(const AxisGroups& groups, std::string_view prefix,
+                               ExprMap& old_axes) {
   const std::vector<Axis> merged = make_axes(
-      mapped(groups, [](const auto& group) { return simplify(product(extents_of(group))); }), prefix);
+      mapped(groups, [](const auto& group) { return simplify(product(extents_of(group))); }),
+      prefix);
   for (size_t index = 0; index < groups.size(); ++index) {
-    old_axes.merge(zip_map(vars_of(groups[index]), unflatten_index(merged[index].var, extents_of(groups[index]))));
+    old_axes.merge(zip_map(vars_of(groups[index]),
+                           unflatten_index(merged[index].var, extents_of(groups[index]))));
   }
   return merged;
 }
@@ -53,7 +58,8 @@ struct Layout {
 
 class LayoutChooser {
  public:
-  explicit LayoutChooser(const Function& function) : users_(count_users(function)), weights_(find_weights(function)) {}
+  explicit LayoutChooser(const Function& function)
+      : users_(count_users(function)), weights_(find_weights(function)) {}
 
   void run(Function& function) {
     std::vector<Binding> body;
@@ -74,7 +80,8 @@ class LayoutChooser {
       Layout layout = choose(*formula);
       Binding stored = binding.helper("stored", std::move(layout.formula));
       if (weights_.contains(binding.tensor())) weights_.insert(stored.tensor());
-      if (stored.formula()->is_contraction() && users_[binding.tensor()] == 1) wants_epilogue_.insert(stored.tensor());
+      if (stored.formula()->is_contraction() && users_[binding.tensor()] == 1)
+        wants_epilogue_.insert(stored.tensor());
       *formula = {.axes = formula->axes, .value = stored.tensor()(layout.position)};
       logical_[binding.tensor()] = *formula;
       body.push_back(std::move(stored));
@@ -103,12 +110,17 @@ class LayoutChooser {
     if (formula.reduce_axes.empty()) formula.kind = Formula::Kind::Map;
 
     const Expr leader = leading_load(formula);
-    if (!leader) return merge(formula, group_axes(formula.axes, never), group_axes(formula.reduce_axes, never));
+    if (!leader)
+      return merge(formula, group_axes(formula.axes, never),
+                   group_axes(formula.reduce_axes, never));
     sort_by_stride(formula.axes, leader);
     sort_by_stride(formula.reduce_axes, leader);
     if (auto layout = as_epilogue(formula)) return *layout;
-    const auto contiguous = [&](const Axis& outer, const Axis& inner) { return formula.walks_as_one(outer, inner); };
-    return merge(formula, group_axes(formula.axes, never), group_axes(formula.reduce_axes, contiguous));
+    const auto contiguous = [&](const Axis& outer, const Axis& inner) {
+      return formula.walks_as_one(outer, inner);
+    };
+    return merge(formula, group_axes(formula.axes, never),
+                 group_axes(formula.reduce_axes, contiguous));
   }
 
   static bool never(const Axis& /*outer*/, const Axis& /*inner*/) { return false; }
@@ -116,7 +128,8 @@ class LayoutChooser {
   /// The load that varies along the most axes, activations before weights.
   Expr leading_load(const Formula& formula) const {
     const auto reach = [&](const Expr& load) {
-      return std::tuple(std::ranges::count_if(formula.axes, [&](const Axis& axis) { return uses(load, axis.var); }),
+      return std::tuple(std::ranges::count_if(
+                            formula.axes, [&](const Axis& axis) { return uses(load, axis.var); }),
                         wants_epilogue_.contains(load.buffer()), !weights_.contains(load.buffer()));
     };
     const std::vector<Expr> loads = collect(formula.value, Op::Load);
@@ -127,8 +140,10 @@ class LayoutChooser {
   std::optional<Layout> choose_for_product(Formula formula) const {
     Expr left = formula.value.arg(0);
     Expr right = formula.value.arg(1);
-    if (!left.is(Op::Load) || !right.is(Op::Load) || formula.reduce_axes.empty()) return std::nullopt;
-    if (weights_.contains(left.buffer()) && !weights_.contains(right.buffer())) std::swap(left, right);
+    if (!left.is(Op::Load) || !right.is(Op::Load) || formula.reduce_axes.empty())
+      return std::nullopt;
+    if (weights_.contains(left.buffer()) && !weights_.contains(right.buffer()))
+      std::swap(left, right);
     formula.value = left * right;
 
     std::vector<Axis> rows;
@@ -139,13 +154,15 @@ class LayoutChooser {
     sort_by_stride(formula.reduce_axes, left);
 
     const auto is_row = [&](const Axis& axis) { return !uses(right, axis.var); };
-    AxisGroups groups = group_axes(rows, [&](const Axis& a, const Axis& b) { return is_row(a) && is_row(b); });
+    AxisGroups groups =
+        group_axes(rows, [&](const Axis& a, const Axis& b) { return is_row(a) && is_row(b); });
     if (std::ranges::none_of(rows, is_row)) groups.emplace_back();
     groups.push_back(columns);
     // The right operand will be packed in whatever order suits the left.
     Formula left_alone = formula;
     left_alone.value = left;
-    return merge(formula, groups, group_axes(formula.reduce_axes, [&](const Axis& outer, const Axis& inner) {
+    return merge(formula, groups,
+                 group_axes(formula.reduce_axes, [&](const Axis& outer, const Axis& inner) {
                    return left_alone.walks_as_one(outer, inner);
                  }));
   }
@@ -153,7 +170,8 @@ class LayoutChooser {
   /// A map that takes a contraction's results in the order they lie in gets the same axes.
   std::optional<Layout> as_epilogue(const Formula& formula) const {
     const Expr leader = leading_load(formula);
-    if (!formula.is_map() || !wants_epilogue_.contains(leader.buffer()) || !formula.reads_in_place(leader)) {
+    if (!formula.is_map() || !wants_epilogue_.contains(leader.buffer()) ||
+        !formula.reads_in_place(leader)) {
       return std::nullopt;
     }
     const Shape& shape = leader.buffer().shape();
@@ -163,7 +181,8 @@ class LayoutChooser {
       replacements = zip_map(vars_of(formula.axes), vars_of(result.axes));
     } else {
       const Expr offset = flatten_index(vars_of(result.axes), shape);
-      replacements = zip_map(vars_of(formula.axes), unflatten_index(offset, extents_of(formula.axes)));
+      replacements =
+          zip_map(vars_of(formula.axes), unflatten_index(offset, extents_of(formula.axes)));
     }
     for (const Expr& load : collect(formula.value, Op::Load)) {
       if (load.buffer().shape() == shape && formula.reads_in_place(load)) {
@@ -179,7 +198,9 @@ class LayoutChooser {
     formula.axes = merge_groups(spatial, "i", old_axes);
     formula.reduce_axes = merge_groups(reduce, "k", old_axes);
     formula.value = Simplifier(formula.all_axes())(substitute(formula.value, old_axes));
-    return {formula, mapped(spatial, [](const auto& group) { return flatten_index(vars_of(group), extents_of(group)); })};
+    return {formula, mapped(spatial, [](const auto& group) {
+              return flatten_index(vars_of(group), extents_of(group));
+            })};
   }
 
   std::unordered_map<Buffer, int64_t> users_;

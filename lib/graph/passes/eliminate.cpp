@@ -7,7 +7,8 @@ void eliminate_common_subexpressions(Module& module) {
   Function& function = module.main();
   std::unordered_map<Buffer, Buffer> replacements;
   const auto replace = [&](Buffer& tensor) {
-    if (const auto found = replacements.find(tensor); found != replacements.end()) tensor = found->second;
+    if (const auto found = replacements.find(tensor); found != replacements.end())
+      tensor = found->second;
   };
   // With the same variables for their axes, equal formulas have the same node as their value.
   std::vector<Expr> canonical_vars;
@@ -30,10 +31,11 @@ void eliminate_common_subexpressions(Module& module) {
     auto& candidates = seen[substitute(formula->value, zip_map(vars, canonical_vars))];
     const auto traits = [](const Binding& of) {
       const Formula& own = *of.formula();
-      return std::tuple(own.kind, own.combiner, own.tile, of.tensor().shape(), extents_of(own.reduce_axes),
-                        of.results.front().virtual_device);
+      return std::tuple(own.kind, own.combiner, own.tile, of.tensor().shape(),
+                        extents_of(own.reduce_axes), of.results.front().virtual_device);
     };
-    const auto same = std::ranges::find_if(candidates, [&](const Binding* other) { return traits(*other) == traits(binding); });
+    const auto same = std::ranges::find_if(
+        candidates, [&](const Binding* other) { return traits(*other) == traits(binding); });
     if (same == candidates.end()) {
       candidates.push_back(&binding);
     } else {
@@ -41,7 +43,8 @@ void eliminate_common_subexpressions(Module& module) {
     }
   }
   for (Result& result : function.results) replace(result.tensor);
-  std::erase_if(function.body, [&](const Binding& binding) { return replacements.contains(binding.tensor()); });
+  std::erase_if(function.body,
+                [&](const Binding& binding) { return replacements.contains(binding.tensor()); });
 }
 
 void eliminate_dead_code(Module& module) {
@@ -49,7 +52,8 @@ void eliminate_dead_code(Module& module) {
   std::unordered_set<Buffer> live;
   for (const Result& result : function.results) live.insert(result.tensor);
   const auto is_dead = [&](const Binding& binding) {
-    return std::ranges::none_of(binding.results, [&](const Value& value) { return live.contains(value.tensor); });
+    return std::ranges::none_of(binding.results,
+                                [&](const Value& value) { return live.contains(value.tensor); });
   };
   for (size_t index = function.body.size(); index-- > 0;) {
     if (is_dead(function.body[index])) continue;

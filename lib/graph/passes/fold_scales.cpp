@@ -11,7 +11,8 @@ struct ScaledSum {
   Expr rest;
 };
 
-std::optional<ScaledSum> find_scale(const Expr& value, const Expr& sum, const std::unordered_set<Buffer>& weights) {
+std::optional<ScaledSum> find_scale(const Expr& value, const Expr& sum,
+                                    const std::unordered_set<Buffer>& weights) {
   for (const Expr& product : collect(value, Op::Mul)) {
     const Expr& scaled = product.arg(0);
     const Expr& scale = product.arg(1);
@@ -27,11 +28,13 @@ std::optional<ScaledSum> find_scale(const Expr& value, const Expr& sum, const st
 }
 
 /// Rewrites both formulas, and returns the scaled weights that they now need.
-std::optional<Binding> fold_scale(Binding& contraction, Formula& map, const std::unordered_set<Buffer>& weights) {
+std::optional<Binding> fold_scale(Binding& contraction, Formula& map,
+                                  const std::unordered_set<Buffer>& weights) {
   Formula& formula = *contraction.formula();
   const Expr weight = formula.value.arg(1);
   const std::vector<Expr> sums = loads_of(map.value, contraction.tensor());
-  if (sums.size() != 1 || !is_float(weight.type()) || !weight.is(Op::Load) || !weights.contains(weight.buffer())) {
+  if (sums.size() != 1 || !is_float(weight.type()) || !weight.is(Op::Load) ||
+      !weights.contains(weight.buffer())) {
     return std::nullopt;
   }
   const auto found = find_scale(map.value, sums.front(), weights);
@@ -41,7 +44,8 @@ std::optional<Binding> fold_scale(Binding& contraction, Formula& map, const std:
   ExprMap to_own_axes;
   for (size_t axis = 0; axis < formula.axes.size(); ++axis) {
     const Expr& index = sums.front().arg(axis);
-    if (contains(map.axes, Axis{index, formula.axes[axis].extent})) to_own_axes[index] = formula.axes[axis].var;
+    if (contains(map.axes, Axis{index, formula.axes[axis].extent}))
+      to_own_axes[index] = formula.axes[axis].var;
   }
   const Expr scale = substitute(found->scale, to_own_axes);
   const auto moves_weight = [&](const Expr& var) { return uses(weight, var); };
@@ -51,7 +55,8 @@ std::optional<Binding> fold_scale(Binding& contraction, Formula& map, const std:
   std::erase_if(axes, [&](const Axis& axis) { return !moves_weight(axis.var); });
   const std::vector<Axis> own = make_axes(extents_of(axes));
   Binding scaled = contraction.helper(
-      "scaled", {.axes = own, .value = substitute(weight * scale, zip_map(vars_of(axes), vars_of(own)))});
+      "scaled",
+      {.axes = own, .value = substitute(weight * scale, zip_map(vars_of(axes), vars_of(own)))});
   formula.value = formula.value.arg(0) * scaled.tensor()(vars_of(axes));
   map.value = substitute(map.value, {{found->product, found->rest}});
   return scaled;

@@ -23,7 +23,8 @@ struct Group {
 
 class Fuser {
  public:
-  explicit Fuser(const Function& function) : users_(count_users(function)), weights_(find_weights(function)) {}
+  explicit Fuser(const Function& function)
+      : users_(count_users(function)), weights_(find_weights(function)) {}
 
   std::vector<Group> group(std::vector<Binding> body) {
     std::vector<Group> groups;
@@ -34,10 +35,13 @@ class Fuser {
       for (const Buffer& operand : binding.operands()) {
         if (group_of.contains(operand)) append_unique(sources, group_of[operand]);
       }
-      std::ranges::sort(sources, std::greater(), [&](size_t index) { return groups[index].position; });
-      const auto joined = std::ranges::find_if(sources, [&](size_t index) { return try_join(groups[index], binding); });
+      std::ranges::sort(sources, std::greater(),
+                        [&](size_t index) { return groups[index].position; });
+      const auto joined = std::ranges::find_if(
+          sources, [&](size_t index) { return try_join(groups[index], binding); });
       const size_t own = joined != sources.end() ? *joined : groups.size();
-      if (own == groups.size()) groups.push_back({.members = {}, .row_axes = most_row_axes(binding)});
+      if (own == groups.size())
+        groups.push_back({.members = {}, .row_axes = most_row_axes(binding)});
       for (size_t source : sources) groups[source].open = groups[source].open && source == own;
       for (const Value& result : binding.results) group_of[result.tensor] = own;
       groups[own].position = position;
@@ -57,15 +61,16 @@ class Fuser {
   /// threads by columns, and a column reduction unrolls over rows, so neither shares rows.
   bool stands_alone(const Formula& formula) const {
     if (!formula.is_contraction()) return !formula.is_map() && !formula.reduces_rows();
-    return !formula.tile || std::ranges::any_of(buffers_read(formula.value), [&](const Buffer& operand) {
-      return weights_.contains(operand);
-    });
+    return !formula.tile ||
+           std::ranges::any_of(buffers_read(formula.value),
+                               [&](const Buffer& operand) { return weights_.contains(operand); });
   }
 
   bool try_join(Group& group, const Binding& binding) {
     const Binding& first = group.members.front();
     const Formula* formula = binding.formula();
-    if (!group.open || formula == nullptr || first.formula() == nullptr || group.members.size() >= kMostStages ||
+    if (!group.open || formula == nullptr || first.formula() == nullptr ||
+        group.members.size() >= kMostStages ||
         binding.results.front().virtual_device != first.results.front().virtual_device) {
       return false;
     }
@@ -74,7 +79,8 @@ class Fuser {
       if (group.defines(load.buffer())) row_axes = std::min(row_axes, formula->aligned_axes(load));
     }
     const bool is_epilogue = group.members.size() == 1 && !first.formula()->is_map() &&
-                             users_[first.tensor()] == 1 && formula->is_pointwise_in(first.tensor());
+                             users_[first.tensor()] == 1 &&
+                             formula->is_pointwise_in(first.tensor());
     if (!is_epilogue && !can_share_rows(group, *formula, row_axes)) return false;
     group.row_axes = row_axes;
     return true;
@@ -94,9 +100,12 @@ class Fuser {
     }
     if (tiled_rows.size() > 1 || std::ranges::all_of(stages, &Formula::is_map)) return false;
     // Each stage keeps one axis to vectorise, and no more, or it would do better alone.
-    if (std::ranges::any_of(stages, [&](const Formula* stage) { return stage->axes.size() > row_axes + 2; })) return false;
+    if (std::ranges::any_of(
+            stages, [&](const Formula* stage) { return stage->axes.size() > row_axes + 2; }))
+      return false;
     const Shape shape = extents_of(formula.axes);
-    const int64_t rows = typical_size(product({shape.begin(), shape.begin() + static_cast<ptrdiff_t>(row_axes)}));
+    const int64_t rows =
+        typical_size(product({shape.begin(), shape.begin() + static_cast<ptrdiff_t>(row_axes)}));
     return rows >= kEnoughRows || work <= kLittleWork;
   }
 
@@ -107,7 +116,8 @@ class Fuser {
 /// A word for what a kernel mostly does.
 std::string_view describe(const std::vector<Binding>& members) {
   const auto count = [&](Formula::Kind kind) {
-    return std::ranges::count(members, kind, [](const Binding& member) { return member.formula()->kind; });
+    return std::ranges::count(members, kind,
+                              [](const Binding& member) { return member.formula()->kind; });
   };
   if (count(Formula::Kind::Contract) + count(Formula::Kind::Reduce) > 1) return "rows";
   if (count(Formula::Kind::Contract) > 0) return "contract";
@@ -117,7 +127,8 @@ std::string_view describe(const std::vector<Binding>& members) {
 void fuse_function(Function& function, std::vector<Function>& kernels) {
   for (Binding& binding : function.body) {
     const Formula* map = binding.formula();
-    if (map != nullptr && map->is_map() && map->value.is(Op::Load) && map->reads_in_place(map->value)) {
+    if (map != nullptr && map->is_map() && map->value.is(Op::Load) &&
+        map->reads_in_place(map->value)) {
       binding.op = View{map->value.buffer()};
     }
   }
@@ -140,7 +151,8 @@ void fuse_function(Function& function, std::vector<Function>& kernels) {
 void fuse_kernels(Module& module) {
   std::vector<Function> kernels;
   for (Function& function : module.functions) {
-    if (&function == &module.main() || function.name == kInitFunction) fuse_function(function, kernels);
+    if (&function == &module.main() || function.name == kInitFunction)
+      fuse_function(function, kernels);
   }
   module.functions = concatenated(std::move(kernels), module.functions);
 }

@@ -13,7 +13,10 @@ void hoist_weights(Module& module) {
   for (const Binding& binding : function.body) {
     const bool is_constant = std::holds_alternative<Constant>(binding.op);
     if (std::holds_alternative<Call>(binding.op)) return;  // The pass has run already.
-    (is_constant ? constants : weights.contains(binding.tensor()) ? hoisted : rest).push_back(binding);
+    (is_constant                          ? constants
+     : weights.contains(binding.tensor()) ? hoisted
+                                          : rest)
+        .push_back(binding);
   }
   if (hoisted.empty()) return;
 

@@ -56,9 +56,11 @@ class Inliner {
 
   bool inline_into(Binding& consumer, const Binding& producer) {
     Formula& formula = *consumer.formula();
-    const Expr value = Simplifier(formula.all_axes())(replace_loads(
-        formula.value, producer.tensor(), [&](const auto& indices) { return producer.formula()->at(indices); }));
-    if (node_count(value) > kMostNodes || count_checks(value) < count_checks(formula.value)) return false;
+    const Expr value = Simplifier(formula.all_axes())(
+        replace_loads(formula.value, producer.tensor(),
+                      [&](const auto& indices) { return producer.formula()->at(indices); }));
+    if (node_count(value) > kMostNodes || count_checks(value) < count_checks(formula.value))
+      return false;
 
     for (const Buffer& operand : consumer.operands()) --users_[operand];
     formula.value = value;
@@ -86,9 +88,11 @@ class Inliner {
     if (loads.size() != 1) return false;
 
     const bool one_to_one = same_size(shape, extents_of(user.all_axes()));
-    if (finishes_reduction(producer)) return user.is_map() && one_to_one && collect(user.value, Op::If).empty();
+    if (finishes_reduction(producer))
+      return user.is_map() && one_to_one && collect(user.value, Op::If).empty();
     // Padding is a guard around a load, which a window can afford at every tap.
-    const bool is_padding = map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
+    const bool is_padding =
+        map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
     if (!user.is_map()) return one_to_one || is_padding;
     return std::ranges::all_of(user.axes, [&](const Axis& axis) {
       // Both halves of a split float come from one evaluation.

@@ -7,17 +7,21 @@ loop::Kernel lower_to_loops(const Function& function) {
   loop::Kernel kernel{.name = function.name, .inputs = {}, .outputs = {}, .body = {}};
   std::unordered_map<Buffer, Buffer> buffers;
   const auto declare = [&](const Buffer& tensor, std::string_view role, size_t number) {
-    return buffers[tensor] = Buffer(fmt::format("{}{}", role, number), tensor.type(), tensor.shape());
+    return buffers[tensor] =
+               Buffer(fmt::format("{}{}", role, number), tensor.type(), tensor.shape());
   };
-  for (const Value& param : function.params) kernel.inputs.push_back(declare(param.tensor, "in", kernel.inputs.size()));
+  for (const Value& param : function.params)
+    kernel.inputs.push_back(declare(param.tensor, "in", kernel.inputs.size()));
   for (const Result& result : function.results) {
-    if (buffers.contains(result.tensor)) fail("kernel @{} returns %{} without computing it", function.name, result.tensor.name());
+    if (buffers.contains(result.tensor))
+      fail("kernel @{} returns %{} without computing it", function.name, result.tensor.name());
     kernel.outputs.push_back(declare(result.tensor, "out", kernel.outputs.size()));
   }
 
   size_t scratch_count = 0;
   for (const Binding& binding : function.body) {
-    if (binding.formula() == nullptr) fail("kernel @{} holds something other than formulas", function.name);
+    if (binding.formula() == nullptr)
+      fail("kernel @{} holds something other than formulas", function.name);
     if (!buffers.contains(binding.tensor())) {
       kernel.body.push_back({loop::Allocate{declare(binding.tensor(), "t", scratch_count++)}});
     }
@@ -25,8 +29,11 @@ loop::Kernel lower_to_loops(const Function& function) {
     const std::vector<Expr> old_vars = vars_of(formula.all_axes());
     formula.axes = make_axes(extents_of(formula.axes));
     formula.reduce_axes = make_axes(extents_of(formula.reduce_axes), "k");
-    formula.value = rewrite(substitute(formula.value, zip_map(old_vars, vars_of(formula.all_axes()))),
-                            [&](const Expr& node) { return node.is(Op::Load) ? buffers.at(node.buffer())(node.args()) : node; });
+    formula.value =
+        rewrite(substitute(formula.value, zip_map(old_vars, vars_of(formula.all_axes()))),
+                [&](const Expr& node) {
+                  return node.is(Op::Load) ? buffers.at(node.buffer())(node.args()) : node;
+                });
     loop::splice(kernel.body, loop::nest_block(buffers.at(binding.tensor()), formula));
   }
   return kernel;

@@ -41,8 +41,10 @@ class Packer {
  private:
   /// Adds a map with the given axes, and returns the reader's load from it. An axis that the reader
   /// indexes by a plain variable stands for that variable in what `element` returns.
-  Expr pack(const std::vector<PackedAxis>& layout, const std::function<Expr(const std::vector<Expr>&)>& element) {
-    Formula map{.axes = make_axes(mapped(layout, [](const PackedAxis& axis) { return simplify(axis.extent); }))};
+  Expr pack(const std::vector<PackedAxis>& layout,
+            const std::function<Expr(const std::vector<Expr>&)>& element) {
+    Formula map{.axes = make_axes(
+                    mapped(layout, [](const PackedAxis& axis) { return simplify(axis.extent); }))};
     ExprMap kept;
     for (size_t axis = 0; axis < layout.size(); ++axis) {
       if (layout[axis].index.is(Op::Var)) kept[layout[axis].index] = map.axes[axis].var;
@@ -57,10 +59,13 @@ class Packer {
   }
 
   /// The operand at the given positions along some axes, and zero past their ends.
-  static Expr padded_at(const Expr& operand, const std::vector<Axis>& axes, const std::vector<Expr>& positions) {
+  static Expr padded_at(const Expr& operand, const std::vector<Axis>& axes,
+                        const std::vector<Expr>& positions) {
     Expr inside = boolean(true);
-    for (size_t axis = 0; axis < axes.size(); ++axis) inside = inside & lt(positions[axis], axes[axis].extent);
-    return if_else(inside, substitute(operand, zip_map(vars_of(axes), positions)), constant(operand.type(), 0));
+    for (size_t axis = 0; axis < axes.size(); ++axis)
+      inside = inside & lt(positions[axis], axes[axis].extent);
+    return if_else(inside, substitute(operand, zip_map(vars_of(axes), positions)),
+                   constant(operand.type(), 0));
   }
 
   void pack_contraction(Formula& formula) {
@@ -74,11 +79,13 @@ class Packer {
                                   formula.reduce_axes.size() == 1 && outer.size() == 1;
     const TileShape extents{typical_size(rows.extent), typical_size(columns.extent),
                             typical_size(product(extents_of(formula.reduce_axes)))};
-    const ContractionPlan plan = plan_contraction(target_, precision_, {formula.value.type(), extents, by_weight_matrix});
+    const ContractionPlan plan =
+        plan_contraction(target_, precision_, {formula.value.type(), extents, by_weight_matrix});
     formula.tile = plan.tile;
     if (plan.format == OperandFormat::SplitFloat) return split_operands(formula, plan.tile);
 
-    // The left operand is read where it lies, unless the inner loop would have to divide to find it.
+    // The left operand is read where it lies, unless the inner loop would have to divide to find
+    // it.
     const auto is_linear = [&](const Axis& axis) { return formula.stride(left, axis).has_value(); };
     if (!left.is(Op::Load) || !std::ranges::all_of(formula.reduce_axes, is_linear)) {
       left = copy_in_order(formula.all_axes(), left);
@@ -122,7 +129,8 @@ class Packer {
                              {tile.k / 2, depth.var / 2},
                              {tile.n * 2, n.var % tile.n * 2 + depth.var % 2}},
                             [&](const auto& i) {
-                              const std::vector at = {i[0] * tile.n + i[4] / 2, i[1] * tile.k + i[3] * 2 + i[4] % 2};
+                              const std::vector at = {i[0] * tile.n + i[4] / 2,
+                                                      i[1] * tile.k + i[3] * 2 + i[4] % 2};
                               return half_of(padded_at(formula.value.arg(1), {n, k}, at), i[2]);
                             });
     formula.reduce_axes = {step, term, depth};
@@ -131,13 +139,17 @@ class Packer {
 
   void transpose_weights(Formula& formula) {
     if (formula.axes.empty()) return;
-    const auto is_weight = [&](const Expr& load) { return load.is(Op::Load) && weights_.contains(load.buffer()); };
+    const auto is_weight = [&](const Expr& load) {
+      return load.is(Op::Load) && weights_.contains(load.buffer());
+    };
     // The activations decide which way a reduction is vectorised, and the weights follow.
     Formula activations = formula;
     activations.value = rewrite(formula.value, [&](const Expr& node) {
       return is_weight(node) ? constant(node.type(), 1) : node;
     });
-    const std::vector<Axis> order = activations.reduces_rows() ? formula.all_axes() : concatenated(formula.reduce_axes, formula.axes);
+    const std::vector<Axis> order = activations.reduces_rows()
+                                        ? formula.all_axes()
+                                        : concatenated(formula.reduce_axes, formula.axes);
     Simplifier simplify(order);
     for (const Expr& load : collect(formula.value, Op::Load)) {
       if (!is_weight(load) || std::ranges::any_of(load.args(), &Expr::reads_memory)) continue;
@@ -149,7 +161,8 @@ class Packer {
       for (size_t axis = 0; axis < load.args().size(); ++axis) {
         safe = safe & le(0, load.arg(axis)) & lt(load.arg(axis), load.buffer().shape()[axis]);
       }
-      if (simplify.proves(safe)) formula.value = substitute(formula.value, {{load, copy_in_order(order, load)}});
+      if (simplify.proves(safe))
+        formula.value = substitute(formula.value, {{load, copy_in_order(order, load)}});
     }
   }
 

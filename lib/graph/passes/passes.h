@@ -18,8 +18,8 @@ void eliminate_common_subexpressions(Module& module);
 /// Removes the bindings that no result depends on.
 void eliminate_dead_code(Module& module);
 
-/// Puts a map's formula in the place of its loads, where that repeats no work. A map that only moves
-/// elements always goes; one that finishes a reduction stays, to become its epilogue.
+/// Puts a map's formula in the place of its loads, where that repeats no work. A map that only
+/// moves elements always goes; one that finishes a reduction stays, to become its epilogue.
 ///
 ///   %t = map [i, j] %x[j, i]
 ///   %y = map [i, j] exp(%t[i, j])    =>    %y = map [i, j] exp(%x[j, i])

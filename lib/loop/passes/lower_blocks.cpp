@@ -35,9 +35,10 @@ std::vector<Start> lower(Body& body, std::vector<const For*>& outer) {
       stmt.node = update_of(block, across_lanes);
       if (!block.formula.reduce_axes.empty()) {
         const Expr identity = identity_of(block.formula.combiner, block.buffer.type());
-        starts.push_back({block.buffer,
-                          {block.bindings.begin() + std::ssize(block.formula.axes), block.bindings.end()},
-                          {{Store{block.target(), identity}}}});
+        starts.push_back(
+            {block.buffer,
+             {block.bindings.begin() + std::ssize(block.formula.axes), block.bindings.end()},
+             {{Store{block.target(), identity}}}});
       }
     }
     const auto* loop = stmt.as<For>();
@@ -47,11 +48,13 @@ std::vector<Start> lower(Body& body, std::vector<const For*>& outer) {
 
     for (Start& start : starts) {
       const auto is_own_reduction = [&](const For* candidate) {
-        return candidate->reduces && std::ranges::any_of(start.reduce_bindings, [&](const Expr& binding) {
-          return uses(binding, candidate->axis.var);
-        });
+        return candidate->reduces &&
+               std::ranges::any_of(start.reduce_bindings, [&](const Expr& binding) {
+                 return uses(binding, candidate->axis.var);
+               });
       };
-      if (stmt.as<If>() || (loop != nullptr && !loop->reduces)) start.body = {{stmt.node, start.body}};
+      if (stmt.as<If>() || (loop != nullptr && !loop->reduces))
+        start.body = {{stmt.node, start.body}};
       if (std::ranges::any_of(outer, is_own_reduction)) {
         pending.push_back(std::move(start));
       } else {

@@ -7,7 +7,8 @@ namespace {
 /// Unrolls a tile's store, with the axis of its target's columns in vector registers.
 Body as_vector_loops(TileParts parts, const Target& target) {
   const Expr& columns = parts.store.target.args().back();
-  const auto column = std::ranges::find_if(parts.axes, [&](const Axis& axis) { return uses(columns, axis.var); });
+  const auto column =
+      std::ranges::find_if(parts.axes, [&](const Axis& axis) { return uses(columns, axis.var); });
   std::vector<For> loops;
   for (const Axis& axis : parts.axes) {
     if (column == parts.axes.end() || axis != *column) loops.push_back({axis, LoopKind::Unrolled});
@@ -30,7 +31,8 @@ void lower_tiles(Kernel& kernel, const Target& target) {
   bool for_matrix_unit = false;
   std::vector<Buffer> operands;
   walk(kernel.body, [&](const Stmt& stmt) {
-    if (const auto* tile = stmt.as<Tile>(); tile == nullptr || tile->op != TileOp::MultiplyAdd) return;
+    if (const auto* tile = stmt.as<Tile>(); tile == nullptr || tile->op != TileOp::MultiplyAdd)
+      return;
     const Store store = parts_of_tile(stmt).store;
     for (const Buffer& buffer : buffers_read(store.value)) {
       if (buffer != store.target.buffer()) operands.push_back(buffer);

@@ -12,7 +12,9 @@ constexpr int64_t kLeastParallelWork = 8192;
 /// Enough tasks to keep the threads of a large machine even.
 constexpr int64_t kEnoughTasks = 32;
 
-int64_t typical_count(const std::vector<Axis>& axes) { return typical_size(product(extents_of(axes))); }
+int64_t typical_count(const std::vector<Axis>& axes) {
+  return typical_size(product(extents_of(axes)));
+}
 
 void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
   if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
@@ -23,13 +25,14 @@ void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t
 std::optional<Stage> as_one_stage(Schedule& schedule) {
   const std::vector<Buffer> blocks = schedule.blocks();
   if (blocks.size() == 1) return Stage{schedule.cache_write(blocks[0]), blocks[0]};
-  if (blocks.size() > 2 || !schedule.formula(blocks[1]).is_pointwise_in(blocks[0])) return std::nullopt;
+  if (blocks.size() > 2 || !schedule.formula(blocks[1]).is_pointwise_in(blocks[0]))
+    return std::nullopt;
   if (contains(schedule.kernel().outputs, blocks[0])) return std::nullopt;
   return Stage{blocks[0], blocks[1]};
 }
 
-/// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel stays
-/// in the cache while the rows stream past it, and the next one is prefetched meanwhile.
+/// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel
+/// stays in the cache while the rows stream past it, and the next one is prefetched meanwhile.
 bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work) {
   const Formula formula = schedule.formula(schedule.blocks().front());
   if (!formula.tile) return false;
@@ -56,7 +59,8 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   // written. Otherwise it keeps to its panels, so that each comes from memory once.
   const bool by_rows = right_bytes / batch_size <= target.cache_bytes / 2 && row_tiles >= 16;
   const int64_t wanted_chunks = ceil_div(kEnoughTasks, batch_size * (by_rows ? 1 : panels));
-  const int64_t chunk_tiles = std::clamp<int64_t>(ceil_div(row_tiles, wanted_chunks), 1, by_rows ? 8 : 32);
+  const int64_t chunk_tiles =
+      std::clamp<int64_t>(ceil_div(row_tiles, wanted_chunks), 1, by_rows ? 8 : 32);
 
   // A panel that would crowd the cache is taken in blocks, with the sums in memory between them.
   const int64_t blocks = ceil_div(panel_bytes, target.cache_bytes / 3);
@@ -67,18 +71,20 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   }
   const auto [chunks, chunk] = schedule.split(rows, chunk_tiles * tile.m);
   const TileLoops tiles = split_into_tiles(schedule, stage->block, chunk);
-  const std::vector<Loop> tasks = by_rows ? std::vector{chunks, tiles.panels} : std::vector{tiles.panels, chunks};
+  const std::vector<Loop> tasks =
+      by_rows ? std::vector{chunks, tiles.panels} : std::vector{tiles.panels, chunks};
   schedule.reorder(tasks);
   if (depth_blocks) schedule.reorder({depth_blocks, tiles.row_tiles});
 
   finish_tiles(schedule, *stage, depth_blocks ? tasks.back() : tiles.row_tiles, target);
-  if (!by_rows && row_tiles > 1) schedule.prefetch(right, depth_blocks ? depth_blocks : tiles.panels);
+  if (!by_rows && row_tiles > 1)
+    schedule.prefetch(right, depth_blocks ? depth_blocks : tiles.panels);
   run_in_parallel(schedule, concatenated(batch, tasks), work);
   return true;
 }
 
-/// A reduction across rows, such as a depthwise convolution or a pooling. Each lane has its own sum,
-/// and neighbouring positions are unrolled together so that they share loads.
+/// A reduction across rows, such as a depthwise convolution or a pooling. Each lane has its own
+/// sum, and neighbouring positions are unrolled together so that they share loads.
 bool schedule_column_reduction(Schedule& schedule, const Target& target, int64_t work) {
   const Formula formula = schedule.formula(schedule.blocks().front());
   if (formula.reduce_axes.empty() || formula.tile || formula.reduces_rows()) return false;
@@ -123,7 +129,8 @@ bool schedule_column_reduction(Schedule& schedule, const Target& target, int64_t
 
 bool schedule_map(Schedule& schedule, const Target& target, int64_t work) {
   const std::vector<Buffer> blocks = schedule.blocks();
-  if (blocks.size() != 1 || !schedule.formula(blocks[0]).is_map() || blocks[0].rank() == 0) return false;
+  if (blocks.size() != 1 || !schedule.formula(blocks[0]).is_map() || blocks[0].rank() == 0)
+    return false;
   run_in_parallel(schedule, vectorize_map(schedule, blocks[0], target), work);
   return true;
 }
@@ -158,7 +165,8 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
       tile_rows = std::lcm(tile_rows, formula.tile->m);
       const bool is_output = contains(schedule.kernel().outputs, block);
       stages.push_back(is_output ? Stage{schedule.cache_write(block), block} : Stage{block});
-    } else if (formula.reduces_rows() || (!formula.reduce_axes.empty() && block.rank() == row_axes)) {
+    } else if (formula.reduces_rows() ||
+               (!formula.reduce_axes.empty() && block.rank() == row_axes)) {
       // Several vectors of partial sums hide the latency of adding to each.
       const int64_t length = typical_size(formula.reduce_axes.back().extent);
       const int64_t lanes = target.lanes(block.type());
@@ -166,8 +174,10 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
       stages.push_back({schedule.rfactor(block, lanes * (length >= 16 * lanes ? 4 : 1))});
       stages.push_back({block});
       across_lanes.push_back(block);
-    } else if (!stages.empty() && !stages.back().epilogue && schedule.formula(stages.back().block).tile &&
-               formula.is_pointwise_in(stages.back().block) && schedule.readers(stages.back().block) == 1) {
+    } else if (!stages.empty() && !stages.back().epilogue &&
+               schedule.formula(stages.back().block).tile &&
+               formula.is_pointwise_in(stages.back().block) &&
+               schedule.readers(stages.back().block) == 1) {
       stages.back().epilogue = block;
     } else {
       stages.push_back({block});
@@ -186,7 +196,8 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
     tasks.erase(tasks.begin() + static_cast<ptrdiff_t>(chunked_axis));
     tasks.push_back(chunks);
     schedule.reorder(concatenated(tasks, {chunk}));
-    for (size_t index = 1; index < blocks.size(); ++index) schedule.compute_at(blocks[index], chunks);
+    for (size_t index = 1; index < blocks.size(); ++index)
+      schedule.compute_at(blocks[index], chunks);
   }
 
   for (const Stage& stage : stages) {
@@ -194,12 +205,14 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
     const size_t rank = stage.block.rank();
     if (formula.tile) {
       const Loop rows = schedule.loop_of(stage.block, formula.row_axis());
-      finish_tiles(schedule, stage, split_into_tiles(schedule, stage.block, rows).row_tiles, target);
+      finish_tiles(schedule, stage, split_into_tiles(schedule, stage.block, rows).row_tiles,
+                   target);
     } else if (contains(across_lanes, stage.block)) {
       schedule.vectorize(schedule.loop_of(stage.block, rank));
     } else if (rank > row_axes) {
       Loop lanes = schedule.loop_of(stage.block, rank - 1);
-      const bool holds_partials = !formula.reduce_axes.empty() && schedule.extent(lanes).as_integer() &&
+      const bool holds_partials = !formula.reduce_axes.empty() &&
+                                  schedule.extent(lanes).as_integer() &&
                                   schedule.size(lanes) <= 4 * target.lanes(stage.block.type());
       if (!holds_partials) lanes = schedule.split(lanes, target.lanes(stage.block.type())).inner;
       std::vector<Loop> steps = schedule.loops(stage.block);

@@ -5,16 +5,12 @@
 namespace weft::schedule {
 namespace {
 
-
-
 std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop) {
   const std::vector<Loop> loops = schedule.loops(block);
   return {std::ranges::find(loops, loop) + 1, loops.end()};
 }
 
 }  // namespace
-
-
 
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target) {
   const Formula formula = schedule.formula(block);
@@ -46,7 +42,8 @@ std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const T
       return has_stride(axes[axis], 1)(load) && !has_stride(axes.back(), 0)(load);
     };
     const Loop loop = outer[axis];
-    if (axes[axis].extent == 2 && unrolled.empty() && std::ranges::all_of(loads, has_stride(axes[axis], 0))) {
+    if (axes[axis].extent == 2 && unrolled.empty() &&
+        std::ranges::all_of(loads, has_stride(axes[axis], 0))) {
       unrolled.push_back(loop);  // Both iterations work on the same elements.
     } else if (inner.size() == 1 && std::ranges::any_of(loads, transposes)) {
       inner.push_back(loop);  // Finish the cache lines that a gather has brought in.
@@ -67,15 +64,18 @@ TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& 
   const size_t rank = formula.axes.size();
   const SplitLoops m = schedule.split(rows, tile.m);
   const SplitLoops n = schedule.split(schedule.loop_of(block, rank - 1), tile.n);
-  const SplitLoops k = schedule.split(schedule.loop_of(block, formula.all_axes().size() - 1), tile.k);
+  const SplitLoops k =
+      schedule.split(schedule.loop_of(block, formula.all_axes().size() - 1), tile.k);
   std::vector<Loop> steps = loops_inside(schedule, block, n.inner);
   steps.pop_back();
-  schedule.reorder(concatenated(concatenated({n.outer, m.outer}, steps), {m.inner, n.inner, k.inner}));
+  schedule.reorder(
+      concatenated(concatenated({n.outer, m.outer}, steps), {m.inner, n.inner, k.inner}));
 
   // Short innermost steps are kernel taps, or the terms of a split product.
   constexpr int64_t kShortReduction = 4;
   while (!steps.empty() && schedule.extent(steps.back()) == 1) steps.pop_back();
-  if (steps.size() > 1 && schedule.size(steps.back()) <= kShortReduction) schedule.unroll(steps.back());
+  if (steps.size() > 1 && schedule.size(steps.back()) <= kShortReduction)
+    schedule.unroll(steps.back());
   return {n.outer, m.outer};
 }
 

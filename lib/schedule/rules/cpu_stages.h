@@ -11,8 +11,6 @@ struct Stage {
   Buffer epilogue{};
 };
 
-
-
 /// Vectorises a map's last axis. Returns the loops that remain outside, outermost first.
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target);
 
