@@ -35,7 +35,7 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     const bool safe = std::ranges::all_of(collect(whole, Op::Load), in_bounds) &&
                       collect(whole, Op::CheckIndex).empty();
     if (!safe)
-      whole = substitute(element, {{loops[axis].var, min(position, loops[axis].extent - 1)}});
+      whole = substitute(element, {{loops[axis].var, min(position, max(loops[axis].extent - 1, 0))}});
     element = whole;
   }
   return element;

@@ -52,8 +52,8 @@ TileShape choose_register_tile(const Target& target, const ContractionSize& size
   TileShape best;
   double best_cycles = INFINITY;
   for (int64_t vectors = 1; vectors <= kMaxVectors; ++vectors) {
-    // Beside the sums, registers hold one row of the right operand and one broadcast element.
-    const int64_t most_rows = std::min(kMaxRows, (target.vector_registers - 1) / vectors - 1);
+    // Beside the sums, registers hold one row of the right operand and two broadcast elements.
+    const int64_t most_rows = std::min(kMaxRows, (target.vector_registers - 2) / vectors - 1);
     for (int64_t rows = 1; rows <= most_rows; ++rows) {
       // Two multiply-adds issue in a cycle. Loads mostly hide behind them, the wide ones less so.
       const double step = std::max(static_cast<double>(rows * vectors) / 2, kLatency) +

@@ -24,8 +24,9 @@ class Inliner {
 
   /// Inlines the maps that cost nothing to repeat.
   void inline_free_maps() {
-    run([](const Binding& producer, const Binding& consumer) {
+    run([&](const Binding& producer, const Binding& consumer) {
       const Formula& map = *producer.formula();
+      if (is_repacked_weight(producer) && !weights_.contains(consumer.tensor()) && !consumer.formula()->is_contraction()) return false;
       const bool is_cheap = !map.value.reads_memory() && node_count(map.value) <= 32;
       return only_moves(map) || (is_cheap && !consumer.formula()->is_contraction());
     });
@@ -40,7 +41,8 @@ class Inliner {
  private:
   void run(const std::function<bool(const Binding&, const Binding&)>& wanted) {
     for (Binding& consumer : function_.body) {
-      if (consumer.formula() == nullptr) continue;
+      // The operands of a tiled contraction have been packed on purpose.
+      if (consumer.formula() == nullptr || consumer.formula()->tile) continue;
       const auto try_operand = [&](const Buffer& operand) {
         const auto found = definitions_.find(operand);
         if (found == definitions_.end()) return false;
@@ -74,6 +76,13 @@ class Inliner {
       consumer.results.front().location = location;
     }
     return true;
+  }
+
+  /// Reordering a weight is free, since it happens at compile time, and its reader may count on it.
+  bool is_repacked_weight(const Binding& binding) const {
+    const Formula& map = *binding.formula();
+    return weights_.contains(binding.tensor()) && only_moves(map) &&
+           same_size(map.value.buffer().shape(), binding.tensor().shape()) && !map.reads_in_place(map.value);
   }
 
   static size_t count_checks(const Expr& value) { return collect(value, Op::CheckIndex).size(); }
