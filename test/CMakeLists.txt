@@ -1,0 +1,5 @@
+find_package(Catch2 3 REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(weft-tests ${sources})
+target_include_directories(weft-tests PRIVATE .)
+target_link_libraries(weft-tests PRIVATE weft_driver Catch2::Catch2WithMain)

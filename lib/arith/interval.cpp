@@ -152,7 +152,11 @@ Interval Bounds::relax(const Expr& expr, const Expr& var) {
     default: break;
   }
   const Range range = range_of(expr);
-  return {range.min == INT64_MIN ? Expr() : range.min, range.max == INT64_MAX ? Expr() : range.max};
+  // No real index reaches a bound this large, and scaling one could overflow.
+  const auto if_moderate = [](int64_t bound) {
+    return bound < -kMaxExtent || bound > kMaxExtent ? Expr() : bound;
+  };
+  return {if_moderate(range.min), if_moderate(range.max)};
 }
 
 }  // namespace weft

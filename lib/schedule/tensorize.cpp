@@ -35,7 +35,8 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     const bool safe = std::ranges::all_of(collect(whole, Op::Load), in_bounds) &&
                       collect(whole, Op::CheckIndex).empty();
     if (!safe)
-      whole = substitute(element, {{loops[axis].var, min(position, max(loops[axis].extent - 1, 0))}});
+      whole =
+          substitute(element, {{loops[axis].var, min(position, max(loops[axis].extent - 1, 0))}});
     element = whole;
   }
   return element;
@@ -144,14 +145,14 @@ void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
     fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
 
   Simplifier simplify = simplifier_for(path);
-  const Expr offset = simplify(offset_of(load));
-  const auto stretch = linear_coefficient(offset, loop);
-  if (!stretch) fail("cannot prefetch %{}: loop {} does not step through it", buffer.name(), loop);
   ExprMap at_start;
   for (const For& inner :
        loops_on({path.begin() + static_cast<ptrdiff_t>(depth) + 1, path.end()})) {
     at_start[inner.axis.var] = 0;
   }
+  const Expr offset = simplify(weft::substitute(simplify(offset_of(load)), at_start));
+  const auto stretch = linear_coefficient(offset, loop);
+  if (!stretch) fail("cannot prefetch %{}: loop {} does not step through it", buffer.name(), loop);
 
   // The prefetch goes into the last serial loop before any tile, unrolled or vector code.
   size_t last = depth;
@@ -164,7 +165,7 @@ void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
     iterations = iterations * longest;
   }
   const Expr step = simplify(ceil_div(*stretch, max(iterations, 1)));
-  const Expr start = weft::substitute(offset, at_start) + *stretch + iteration * step;
+  const Expr start = offset + *stretch + iteration * step;
   const int64_t line = kCacheLine / size_of(buffer.type());
   constexpr int64_t kMostLines = 16;
   Body& body = path[last]->body;

@@ -26,7 +26,9 @@ class Inliner {
   void inline_free_maps() {
     run([&](const Binding& producer, const Binding& consumer) {
       const Formula& map = *producer.formula();
-      if (is_repacked_weight(producer) && !weights_.contains(consumer.tensor()) && !consumer.formula()->is_contraction()) return false;
+      if (is_repacked_weight(producer) && !weights_.contains(consumer.tensor()) &&
+          !consumer.formula()->is_contraction())
+        return false;
       const bool is_cheap = !map.value.reads_memory() && node_count(map.value) <= 32;
       return only_moves(map) || (is_cheap && !consumer.formula()->is_contraction());
     });
@@ -82,7 +84,8 @@ class Inliner {
   bool is_repacked_weight(const Binding& binding) const {
     const Formula& map = *binding.formula();
     return weights_.contains(binding.tensor()) && only_moves(map) &&
-           same_size(map.value.buffer().shape(), binding.tensor().shape()) && !map.reads_in_place(map.value);
+           same_size(map.value.buffer().shape(), binding.tensor().shape()) &&
+           !map.reads_in_place(map.value);
   }
 
   static size_t count_checks(const Expr& value) { return collect(value, Op::CheckIndex).size(); }

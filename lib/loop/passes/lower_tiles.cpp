@@ -7,7 +7,9 @@ namespace {
 /// Unrolls a tile's store, with the axis of its target's columns in vector registers.
 Body as_vector_loops(TileParts parts, const Target& target) {
   const Expr& columns = parts.store.target.args().back();
-  const auto column = std::ranges::find_if(parts.axes, [&](const Axis& axis) { return linear_coefficient(columns, axis.var) == Expr(1); });
+  const auto column = std::ranges::find_if(parts.axes, [&](const Axis& axis) {
+    return linear_coefficient(columns, axis.var) == Expr(1);
+  });
   std::vector<For> loops;
   for (const Axis& axis : parts.axes) {
     if (column == parts.axes.end() || axis != *column) loops.push_back({axis, LoopKind::Unrolled});

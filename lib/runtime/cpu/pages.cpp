@@ -9,8 +9,9 @@ namespace weft::cpu {
 void Pages::reserve(int64_t bytes) {
   if (bytes <= size_) return;
   constexpr int64_t kHugePage = 2 << 20;
-  // A masked load is a hundred times slower when its unused lanes lie on a page that is not present,
-  // as a window's padding may. So the pages around the memory are mapped too, to the zero page.
+  // A masked load is a hundred times slower when its unused lanes lie on a page that is not
+  // present, as a window's padding may. So the pages around the memory are mapped too, to the zero
+  // page.
   constexpr int64_t kMargin = 256 << 10;
   const int64_t alignment = bytes >= kHugePage / 4 ? kHugePage : 4096;
   const int64_t rounded = round_up(bytes, alignment);

@@ -1,0 +1,31 @@
+#include "driver/memory_plan.h"
+
+#include "arith/visit.h"
+#include "support.h"
+
+namespace weft::driver {
+namespace {
+
+TEST_CASE("a chain needs room for two tensors, whatever their size") {
+  const graph::Module module = graph::parse(R"(
+    func @step(%x: f32[$n]) { %y: f32[$n] = map [i] %x[i] + 1.0 return %y }
+    func @main(%x: f32[$n]) {
+      %a: f32[$n] = call @step(%x)
+      %b: f32[$n] = call @step(%a)
+      %c: f32[$n] = call @step(%b)
+      %d: f32[$n] = call @step(%c)
+      return %d
+    })");
+  const int64_t n = GENERATE(16, 1024);
+  const MemoryPlan plan = plan_memory(module.main());
+  const auto sized = [&](const Expr& expr) { return substitute(expr, {{Expr::symbol("n"), n}}); };
+  CHECK(sized(plan.bytes).as_integer() == 2 * n * 4);
+  const auto& body = module.main().body;
+  for (size_t step = 1; step < body.size(); ++step) {
+    CHECK(sized(plan.offsets.at(body[step].tensor())) !=
+          sized(plan.offsets.at(body[step - 1].tensor())));
+  }
+}
+
+}  // namespace
+}  // namespace weft::driver

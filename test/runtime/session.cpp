@@ -1,0 +1,56 @@
+#include <sched.h>
+
+#include "runtime/cpu/thread_pool.h"
+#include "support.h"
+
+namespace weft {
+namespace {
+
+TEST_CASE("an output can be the next run's input") {
+  Session session(compile_text(
+      "func @main(%x: i64[$n]) { %y: i64[$n] = map [i] %x[$n - 1 - i] * 2 return %y }"));
+  const std::vector<int64_t> shape = {3};
+  const std::vector<int64_t> x = {1, 2, 3};
+  TensorView tensor{DType::I64, shape, x.data()};
+  for (int run = 0; run < 3; ++run) tensor = session.run({&tensor, 1})[0];
+  CHECK(elements_of<int64_t>(tensor) == std::vector<int64_t>{24, 16, 8});
+}
+
+TEST_CASE("a session works after an index was out of range") {
+  Session session(compile_text(R"(func @main(%i: i64[]) {
+    %t: f32[2] = constant [5.0, 7.0]
+    %y: f32[] = map [] %t[check_index(%i[], 2)]
+    return %y })"));
+  int64_t index = 2;
+  const TensorView input{DType::I64, {}, &index};
+  CHECK_THROWS_WITH(session.run({&input, 1}), ContainsSubstring("out of range"));
+  index = 1;
+  CHECK(elements_of<float>(session.run({&input, 1})[0]) == std::vector{7.0F});
+}
+
+TEST_CASE("the thread pool runs every task once") {
+  cpu::ThreadPool pool(GENERATE(1, 2, 7));
+  for (const int64_t tasks : {0, 1, 3, 1000}) {
+    std::vector<int> counts(tasks);
+    for (int round = 0; round < 50; ++round) {
+      pool.run(tasks, [&](int64_t begin, int64_t end, int) {
+        for (int64_t task = begin; task < end; ++task) ++counts[task];
+      });
+    }
+    CHECK(std::ranges::count(counts, 50) == tasks);
+  }
+}
+
+TEST_CASE("the default thread count follows the affinity mask") {
+  int count = 0;
+  std::thread([&] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_setaffinity(0, sizeof one, &one) == 0) count = cpu::available_cpus();
+  }).join();
+  CHECK(count == 1);
+}
+
+}  // namespace
+}  // namespace weft
