@@ -15,7 +15,6 @@ dependencies:
   - libvulkan-loader=1.4.341.0
   - vulkan-validation-layers=1.4.341.0
   - mesa-lavapipe=26.1.6
-  - volk=3.2.0
   - libonnx=1.22.0
   - fmt=12.2.0
   - catch2=3.16.0
@@ -27,6 +26,7 @@ dependencies:
   - xxhash
   - python=3.12
   - pytest
+  - pytest-xdist
   - lit
   - ruff
   - mypy

@@ -18,9 +18,9 @@ target_sources(weft_base PRIVATE ${generated}/base/artifact_generated.h)
 target_include_directories(weft_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_include_directories(weft_base SYSTEM PUBLIC ${generated})
 
-weft_library(runtime weft_base Threads::Threads ${CMAKE_DL_LIBS})
+weft_library(runtime weft_base Threads::Threads Vulkan::Headers ${CMAKE_DL_LIBS})
 weft_library(arith weft_base nlohmann_json::nlohmann_json)
-weft_library(target weft_base)
+weft_library(target weft_runtime)
 weft_library(loop weft_arith weft_target)
 weft_library(schedule weft_loop)
 
@@ -31,7 +31,9 @@ llvm_map_components_to_libnames(llvm_libraries
 weft_library(codegen/llvm weft_loop $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${llvm_libraries})
 target_link_options(weft_codegen_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
+weft_library(codegen/spirv weft_loop SPIRV-Headers::SPIRV-Headers SPIRV-Tools)
+
 weft_library(graph weft_loop)
 weft_library(onnx weft_graph)
 target_link_libraries(weft_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
-weft_library(driver weft_graph weft_schedule weft_codegen_llvm weft_runtime)
+weft_library(driver weft_graph weft_schedule weft_codegen_llvm weft_codegen_spirv)

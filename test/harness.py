@@ -13,6 +13,8 @@ BIN = Path(os.environ.get("WEFT_BIN", ROOT / "build/bin"))
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
 
 TARGETS = {"native": [], "sse": ["--cpu", "x86-64"]}
+TARGETS["vulkan"] = ["--target", "vulkan"]
+TARGETS["baseline"] = ["--target", "vulkan", "--gpu", "vulkan-baseline"]
 if "avx512f" in CPU_FLAGS:
     TARGETS["avx2"] = ["--cpu", "x86-64-v3"]
 
@@ -70,7 +72,7 @@ class Weft:
     def call(self, *arguments, status=0, program="weft"):
         command = [BIN / program, *map(str, arguments)]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
-        assert result.returncode == status, result.stderr
+        assert result.returncode == status, result.stderr + result.stdout
         assert status != 0 or not result.stderr, result.stderr
         return result.stdout if status == 0 else result.stderr
 

@@ -5,18 +5,39 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <numeric>
+
+#include "base/artifact.h"
 #include "driver/pipeline.h"
 #include "graph/text.h"
+#include "loop/text.h"
+#include "target/gpu.h"
 #include "weft/runtime.h"
 
 namespace weft {
 
 using Catch::Matchers::ContainsSubstring;
 
-inline Model compile_text(std::string_view text, const driver::Options& options = {}) {
+/// For "cpu", or for a GPU profile.
+inline driver::Options options_for(std::string_view name) {
+  driver::Options options{.verify_each = true};
+  if (name == "cpu") return options;
+  options.target.kind = DeviceKind::Vulkan;
+  options.target.chosen_gpu = std::make_shared<GpuCapabilities>(gpu_profile(name));
+  return options;
+}
+
+/// Takes the text of a module or of one kernel.
+inline void write_artifact_for(std::string_view text, const driver::Options& options, const std::filesystem::path& path) {
+  write_file(path, [&](std::ostream& stream) {
+    if (text.starts_with("kernel")) return driver::compile(loop::parse(text).front(), options, stream);
+    driver::compile(graph::parse(text), options, stream);
+  });
+}
+
+inline Model compile_text(std::string_view text, const driver::Options& options = options_for("cpu")) {
   const MemoryFile file;
-  write_file(file.path(),
-             [&](std::ostream& stream) { driver::compile(graph::parse(text), options, stream); });
+  write_artifact_for(text, options, file.path());
   return Model::load(file.path());
 }
 

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -37,14 +38,45 @@ struct TensorInfo {
   std::vector<Extent> shape;
 };
 
+struct DeviceInfo {
+  std::string name;
+  std::string type;  ///< "discrete GPU", "software" and so on.
+  std::map<std::string, int64_t> capabilities;
+};
+
+/// The devices with Vulkan 1.2, real GPUs first. Throws if there is no loader or no driver.
+std::vector<DeviceInfo> vulkan_devices();
+
+struct LoadOptions {
+  /// The physical device for each virtual one, such as "vulkan:0"; the key "" stands for all
+  /// others. A physical device is a number in vulkan_devices(), or part of a name. The default is
+  /// the first.
+  std::map<std::string, std::string> devices;
+};
+
+/// How often the costly things have happened, over a loaded model and those made from it.
+struct Statistics {
+  int64_t repackings = 0;  ///< Of replaceable weights.
+  int64_t uploads = 0;     ///< Of weights to a device.
+  int64_t recordings = 0;  ///< Of command buffers.
+};
+
 /// A loaded artifact. Immutable, cheap to copy and safe to share between threads.
 class Model {
  public:
   /// An artifact holds native code: trust it as you would a shared library.
-  static Model load(const std::filesystem::path& path);
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// The initializers that the ONNX model also lists as inputs.
+  const std::vector<TensorInfo>& replaceable_weights() const;
+
+  /// A model with some weights replaced, which shares all else with this one. The values are
+  /// copied, packed and uploaded now, once.
+  Model with_weights(const std::map<std::string, TensorView>& weights) const;
+
+  Statistics statistics() const;
 
   struct State;
 

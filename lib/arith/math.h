@@ -9,6 +9,9 @@ namespace weft {
 /// bfloat16 conversions by integer operations. Infinities and NaN behave as in C.
 Expr expand_math(const Expr& expr);
 
+/// Replaces what Vulkan allows to be rough or undefined: log, sin, cos, pow and division.
+Expr expand_gpu_math(const Expr& expr);
+
 /// Splits a float32 into two bfloat16 values, so that a product can be summed on matrix units as
 /// low * high + high * high + high * low.
 ///

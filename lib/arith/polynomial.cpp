@@ -121,7 +121,7 @@ Polynomial Polynomial::exact_quotient(const Monomial& factors, int64_t coefficie
 std::optional<Expr> linear_coefficient(const Expr& expr, const Expr& var) {
   const Polynomial whole(expr);
   const Polynomial coefficient = whole.exact_quotient({var}, 1);
-  const Expr result = coefficient.to_expr();
+  Expr result = coefficient.to_expr();
   if (uses(result, var) || uses((whole - coefficient * Polynomial(var)).to_expr(), var)) {
     return std::nullopt;
   }

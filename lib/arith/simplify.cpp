@@ -151,7 +151,22 @@ Expr Simplifier::simplify_comparison(const Expr& expr) {
   }
   const int64_t gap = expr.is(Op::Lt) ? 1 : 0;
   if (proves_at_most(a, b, gap)) return boolean(true);
-  return proves_at_most(b, a, 1 - gap) ? boolean(false) : expr;
+  if (proves_at_most(b, a, 1 - gap)) return boolean(false);
+  if (!is_index_arithmetic(a) || !is_index_arithmetic(b)) return expr;
+
+  // Without a common factor, the guards of neighbouring elements often turn out to be the same.
+  const Polynomial room = Polynomial(b) - Polynomial(a) - Polynomial({}, gap);
+  int64_t common = 0;
+  for (const auto& [factors, coefficient] : room.terms())
+    common = factors.empty() ? common : std::gcd(common, coefficient);
+  if (common <= 1) return expr;
+  std::array<Polynomial, 2> sides;
+  for (const auto& [factors, coefficient] : room.terms()) {
+    const int64_t reduced = floor_div(coefficient, common);
+    sides[reduced > 0 ? 1 : 0] =
+        sides[reduced > 0 ? 1 : 0] + Polynomial(factors, std::abs(reduced));
+  }
+  return le(sides[0].to_expr(), sides[1].to_expr());
 }
 
 /// Tries to show that a + gap <= b, for a gap of 0 or 1.
@@ -212,6 +227,24 @@ Interval Simplifier::relax(const Expr& expr, const std::vector<Expr>& vars) {
     }
   }
   return result;
+}
+
+std::optional<Simplifier::Piece> Simplifier::cover(const std::vector<Interval>& intervals,
+                                                   const Expr& whole) {
+  // A constant above this is a bound on some symbol, not a size that anyone wants allocated.
+  constexpr int64_t kMaxConstantExtent = 1 << 20;
+  Expr origin;
+  for (const Interval& interval : intervals) {
+    if (!interval.min || !interval.max || interval.min.reads_memory() ||
+        interval.max.reads_memory())
+      return std::nullopt;
+    origin = origin ? (*this)(min(origin, interval.min)) : interval.min;
+  }
+  int64_t extent = 1;
+  for (const Interval& interval : intervals)
+    extent = std::max(extent, range_of(interval.max - origin + 1).max);
+  if (!origin || extent >= whole.as_integer().value_or(kMaxConstantExtent)) return std::nullopt;
+  return Piece{origin, extent};
 }
 
 Expr simplify(const Expr& expr) { return Simplifier()(expr); }

@@ -30,6 +30,13 @@ class Simplifier {
   /// The values that `expr` takes as `vars`, outermost first, run over their extents.
   Interval relax(const Expr& expr, const std::vector<Expr>& vars);
 
+  struct Piece {
+    Expr origin;
+    Expr extent;
+  };
+  /// A piece of constant extent that covers all the intervals, if one is shorter than `whole`.
+  std::optional<Piece> cover(const std::vector<Interval>& intervals, const Expr& whole);
+
  private:
   struct Division {
     Expr quotient;

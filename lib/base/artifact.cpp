@@ -70,10 +70,18 @@ Bytes Reader::section(const Section& section) const {
                  section.checksum());
 }
 
-void run_shape_program(const Header& header, std::span<const std::span<const int64_t>> shapes,
+std::vector<const Launch*> launches_of(const Function& function) {
+  std::vector<const Launch*> launches;
+  for (uint32_t step = 0; step < function.steps()->size(); ++step) {
+    if (const auto* launch = step_as<Launch>(function, step)) launches.push_back(launch);
+  }
+  return launches;
+}
+
+void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
                        std::vector<int64_t>& registers) {
   registers.clear();
-  for (const Instruction* instruction : *header.shape_program()) {
+  for (const Instruction* instruction : *function.shape_program()) {
     const int64_t a = instruction->a();
     const uint32_t b = instruction->b();
     int64_t value = 0;

@@ -10,6 +10,8 @@ constexpr std::string_view kMagic = "\x89WEFT\r\n\x1a";
 constexpr uint32_t kVersion = 1;
 constexpr int64_t kPageSize = 4096;
 constexpr int64_t kTensorAlignment = 64;
+/// The most that a Vulkan device may ask of a descriptor's offset.
+constexpr int64_t kGpuAlignment = 256;
 
 /// The start of the file. The header follows it.
 struct Preamble {
@@ -44,8 +46,18 @@ class Reader {
   uint64_t sections_start_;
 };
 
+/// Null if the step is of another kind.
+template <class Kind>
+const Kind* step_as(const Function& function, uint32_t step) {
+  return function.steps_type()->Get(step) == StepTraits<Kind>::enum_value
+             ? function.steps()->GetAs<Kind>(step)
+             : nullptr;
+}
+
+std::vector<const Launch*> launches_of(const Function& function);
+
 /// The value of every register for the given input shapes. Throws if a value overflows.
-void run_shape_program(const Header& header, std::span<const std::span<const int64_t>> shapes,
+void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
                        std::vector<int64_t>& registers);
 
 }  // namespace weft::artifact

@@ -43,6 +43,12 @@ Bytes Bytes::slice(uint64_t offset, uint64_t size) const {
   return {owner_, data() + offset, size};
 }
 
+void release_mapped_pages(const Bytes& mapped) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(mapped.data()) % getpagesize();
+  if (mapped.size() > 0)
+    madvise(const_cast<char*>(mapped.data()) - into_page, mapped.size() + into_page, MADV_DONTNEED);
+}
+
 MemoryFile::MemoryFile() : descriptor_(memfd_create("weft", MFD_CLOEXEC)) {
   if (descriptor_ < 0) fail("cannot create a file in memory: {}", std::strerror(errno));
 }

@@ -32,6 +32,9 @@ class Bytes {
   std::string_view view_;
 };
 
+/// Takes part of a mapped file out of the process's memory. It is read again if it is touched.
+void release_mapped_pages(const Bytes& mapped);
+
 /// A file that lives in memory, for interfaces that want a path.
 class MemoryFile {
  public:

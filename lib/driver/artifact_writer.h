@@ -4,8 +4,8 @@
 
 namespace weft::driver {
 
-/// Writes the artifact for a function of constants, views and calls of the given kernels.
-void write_artifact(const graph::Function& function, const CompiledKernels& kernels,
+/// Writes the artifact for a module whose main function launches the given kernels.
+void write_artifact(const graph::Module& module, const CompiledKernels& kernels,
                     const Target& target, std::ostream& stream);
 
 }  // namespace weft::driver

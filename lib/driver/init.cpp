@@ -11,7 +11,8 @@ Model compile_for_host(const graph::Module& module, Options options) {
   options.target = Target::cpu("native");
   const MemoryFile file;
   write_file(file.path(), [&](std::ostream& stream) {
-    write_artifact(module.main(), compile_kernels(module, options), options.target, stream);
+    write_artifact(module, compile_kernels(lower_kernels(module, options), options), options.target,
+                   stream);
   });
   return Model::load(file.path());
 }

@@ -1,5 +1,6 @@
 #include "driver/kernels.h"
 
+#include "codegen/llvm/codegen.h"
 #include "driver/run_passes.h"
 #include "graph/passes/passes.h"
 #include "runtime/cpu/thread_pool.h"
@@ -7,69 +8,78 @@
 namespace weft::driver {
 namespace {
 
-Expr count_operations(const graph::Function& function) {
+Expr count_operations(const loop::Kernel& kernel) {
   Expr count = 0;
-  for (const graph::Binding& binding : function.body) {
-    const Formula& formula = *binding.formula();
-    count = count + product(extents_of(formula.all_axes())) * (formula.is_contraction() ? 2 : 1);
-  }
+  loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
+    if (const auto* block = stmt.as<loop::Block>()) {
+      count = count + product(extents_of(block->formula.all_axes())) *
+                          (block->formula.is_contraction() ? 2 : 1);
+    }
+  });
   return count;
 }
 
-/// Rethrows the first failure, in order of index, once all have finished.
-void for_each_in_parallel(size_t count, const std::function<void(size_t)>& body) {
-  std::vector<std::exception_ptr> failures(count);
-  cpu::ThreadPool(cpu::available_cpus())
-      .run(static_cast<int64_t>(count), [&](int64_t begin, int64_t end, int) {
-        for (int64_t index = begin; index < end; ++index) {
-          try {
-            body(index);
-          } catch (...) {
-            failures[index] = std::current_exception();
-          }
-        }
-      });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
+/// Puts a CPU kernel's code in `object`.
+CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::string& object) {
+  auto& [kernel, target] = job;
+  const Expr operations = count_operations(kernel);
+  run_passes(kernel, loop_passes(target), options, kernel.name);
+  const bool dumps = !options.dump_ir.empty();
+  if (target.is_gpu()) {
+    spirv::Shader shader = spirv::compile(kernel, target.gpu());
+    if (dumps)
+      write_file(options.dump_ir / (kernel.name + ".spvasm"), spirv::disassemble(shader.words));
+    return {kernel.name, shader.launch, operations, std::move(shader)};
   }
+  object = llvm_codegen::compile(kernel, target);
+  if (dumps)
+    write_file(options.dump_ir / (kernel.name + ".s"),
+               llvm_codegen::compile(kernel, target, llvm_codegen::Output::Assembly));
+  loop::Launch launch(kernel);
+  launch.scratch_bytes = llvm_codegen::plan_scratch(kernel).bytes;
+  return {kernel.name, launch, operations};
 }
 
 }  // namespace
 
-CompiledKernels compile_kernels(const graph::Module& module, const Options& options) {
-  std::unordered_set<std::string> called;
-  for (const graph::Binding& binding : module.main().body) {
-    if (const auto* call = std::get_if<graph::Call>(&binding.op)) called.insert(call->callee);
+std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options& options) {
+  std::unordered_set<std::string> called = {module.main().name};
+  std::vector<KernelJob> jobs;
+  for (auto function = module.functions.rbegin(); function != module.functions.rend(); ++function) {
+    if (!called.contains(function->name)) continue;
+    if (&*function != &module.main() && !graph::works_on_weights(function->name)) {
+      jobs.push_back(
+          {graph::lower_to_loops(*function), options.target.on(function->body.back().device())});
+    }
+    for (const graph::Binding& binding : function->body) {
+      if (const auto* call = std::get_if<graph::Call>(&binding.op)) called.insert(call->callee);
+    }
   }
+  std::ranges::reverse(jobs);
+  return jobs;
+}
 
+CompiledKernels compile_kernels(std::vector<KernelJob> jobs, const Options& options) {
   CompiledKernels result;
-  std::vector<loop::Kernel> kernels;
+  std::vector<KernelJob> distinct;
   std::unordered_map<std::string, size_t> by_text;
-  for (const graph::Function& function : module.functions) {
-    if (!called.contains(function.name)) continue;
-    loop::Kernel kernel = graph::lower_to_loops(function);
-    kernel.name.clear();
-    const auto [entry, is_new] = by_text.try_emplace(loop::print(kernel), kernels.size());
-    result.by_function[function.name] = entry->second;
-    if (!is_new) continue;
-    kernel.name = function.name;
-    result.kernels.push_back({kernel.name, {}, count_operations(function)});
-    kernels.push_back(std::move(kernel));
+  for (KernelJob& job : jobs) {
+    std::string name = std::exchange(job.kernel.name, job.target.is_gpu() ? "gpu" : "cpu");
+    const auto [entry, is_new] = by_text.try_emplace(loop::print(job.kernel), distinct.size());
+    result.by_function[name] = entry->second;
+    job.kernel.name = std::move(name);
+    if (is_new) distinct.push_back(std::move(job));
   }
 
-  const auto passes = loop_passes(options);
-  std::vector<std::string> objects(kernels.size());
-  for_each_in_parallel(kernels.size(), [&](size_t index) {
-    loop::Kernel& kernel = kernels[index];
-    in_context("kernel @" + kernel.name, [&] {
-      run_passes(kernel, passes, options, kernel.name);
-      result.kernels[index].launch = llvm_codegen::describe_launch(kernel);
-      objects[index] = llvm_codegen::compile(kernel, options.target);
-      if (options.dump_ir.empty()) return;
-      write_file(options.dump_ir / (kernel.name + ".s"),
-                 llvm_codegen::compile(kernel, options.target, llvm_codegen::Output::Assembly));
-    });
+  std::vector<std::optional<CompiledKernel>> compiled(distinct.size());
+  std::vector<std::string> objects(distinct.size());
+  cpu::for_each_in_parallel(distinct.size(), [&](size_t index) {
+    in_context("kernel @" + distinct[index].kernel.name,
+               [&] { compiled[index] = compile_kernel(distinct[index], options, objects[index]); });
   });
+  for (std::optional<CompiledKernel>& kernel : compiled)
+    result.kernels.push_back(std::move(*kernel));
+  std::erase(objects, "");
   if (!objects.empty()) result.shared_object = llvm_codegen::link(objects);
   return result;
 }

@@ -2,15 +2,22 @@
 
 #include <map>
 
-#include "codegen/llvm/codegen.h"
+#include "codegen/spirv/codegen.h"
 #include "driver/pipeline.h"
 
 namespace weft::driver {
 
+/// A kernel on its way to code.
+struct KernelJob {
+  loop::Kernel kernel;
+  Target target;
+};
+
 struct CompiledKernel {
   std::string name;
-  llvm_codegen::Launch launch;
+  loop::Launch launch;
   Expr operations;  // Two for each term of a contraction, one for any other element.
+  std::optional<spirv::Shader> shader{};
 };
 
 struct CompiledKernels {
@@ -20,7 +27,10 @@ struct CompiledKernels {
   std::string shared_object;
 };
 
-/// Lowers, schedules and compiles the functions that the main one calls, on all CPUs.
-CompiledKernels compile_kernels(const graph::Module& module, const Options& options);
+/// Lowers the functions that the main one launches, itself or through a repacking.
+std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options& options);
+
+/// Schedules and compiles kernels, on all CPUs.
+CompiledKernels compile_kernels(std::vector<KernelJob> jobs, const Options& options);
 
 }  // namespace weft::driver

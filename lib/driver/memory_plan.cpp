@@ -19,7 +19,8 @@ struct Allocation {
   }
 };
 
-std::vector<Allocation> find_lifetimes(const graph::Function& function) {
+std::vector<Allocation> find_lifetimes(const graph::Function& function,
+                                       const VirtualDevice& device) {
   const auto sources = find_view_sources(function);
   const auto storage_of = [&](const Buffer& tensor) {
     return sources.contains(tensor) ? sources.at(tensor) : tensor;
@@ -27,8 +28,8 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function) {
   std::vector<Allocation> allocations;
   std::unordered_map<Buffer, size_t> index_of;
   const auto allocate = [&](const Buffer& tensor, size_t step) {
-    const Expr bytes = simplify(ceil_div(bytes_of(tensor), artifact::kTensorAlignment) *
-                                artifact::kTensorAlignment);
+    const Expr bytes =
+        simplify(ceil_div(bytes_of(tensor), alignment_on(device)) * alignment_on(device));
     if (index_of.emplace(tensor, allocations.size()).second)
       allocations.push_back({tensor, step, step, bytes, typical_size(bytes)});
   };
@@ -39,14 +40,20 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function) {
 
   size_t step = 0;
   for (const graph::Binding& binding : function.body) {
-    if (!std::holds_alternative<graph::Call>(binding.op)) continue;
+    const auto* call = std::get_if<graph::Call>(&binding.op);
+    if (call != nullptr ? graph::works_on_weights(call->callee)
+                        : !std::holds_alternative<graph::DeviceCopy>(binding.op))
+      continue;
     for (const Buffer& operand : binding.operands()) use(operand, step);
-    for (const graph::Value& result : binding.results) allocate(result.tensor, step);
+    for (const graph::Value& result : binding.results) {
+      if (device.is_gpu() ? result.virtual_device == device : !result.virtual_device.is_gpu())
+        allocate(result.tensor, step);
+    }
     ++step;
   }
   for (const graph::Result& result : function.results) {
     const Buffer storage = storage_of(result.tensor);
-    if (std::ranges::count(function.params, storage, &graph::Value::tensor) > 0)
+    if (!device.is_gpu() && std::ranges::count(function.params, storage, &graph::Value::tensor) > 0)
       allocate(storage, step);
     use(storage, step);
   }
@@ -94,8 +101,12 @@ std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& func
   return sources;
 }
 
-MemoryPlan plan_memory(const graph::Function& function) {
-  std::vector<Allocation> allocations = find_lifetimes(function);
+int64_t alignment_on(const VirtualDevice& device) {
+  return device.is_gpu() ? artifact::kGpuAlignment : artifact::kTensorAlignment;
+}
+
+MemoryPlan plan_memory(const graph::Function& function, const VirtualDevice& device) {
+  std::vector<Allocation> allocations = find_lifetimes(function, device);
   place_at_typical_sizes(allocations);
 
   // Only the order of that placement is kept: each tensor starts above every lower one that it

@@ -4,8 +4,8 @@
 
 namespace weft::driver {
 
-/// Where the results of calls lie in one arena. Offsets are expressions over symbols, so one plan
-/// serves every input shape.
+/// Where the results of calls and copies lie in one device's arena. Offsets are expressions over
+/// symbols, so one plan serves every input shape.
 struct MemoryPlan {
   std::unordered_map<Buffer, Expr> offsets;
   Expr bytes = 0;
@@ -13,7 +13,10 @@ struct MemoryPlan {
 
 /// Lets tensors share memory when their lifetimes do not meet. A view keeps its source alive, and a
 /// function's results live to the end. A parameter that is also a result gets room for a copy.
-MemoryPlan plan_memory(const graph::Function& function);
+MemoryPlan plan_memory(const graph::Function& function,
+                       const VirtualDevice& device = VirtualDevice::host());
+
+int64_t alignment_on(const VirtualDevice& device);
 
 /// The tensor whose memory each view shares.
 std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function);

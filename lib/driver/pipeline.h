@@ -23,12 +23,14 @@ struct Pass {
 
 /// The passes in the order that they run. Some appear more than once.
 std::vector<Pass<graph::Module>> graph_passes(const Options& options);
-std::vector<Pass<loop::Kernel>> loop_passes(const Options& options);
+std::vector<Pass<loop::Kernel>> loop_passes(const Target& target);
 
 /// Runs the graph passes, to the end or to the last with the given name.
 void optimize(graph::Module& module, const Options& options, std::string_view stop_after = {});
 
 /// Runs the whole pipeline and writes an artifact.
 void compile(graph::Module module, const Options& options, std::ostream& artifact);
+/// The same for one kernel, scheduled or not, on the default device.
+void compile(const loop::Kernel& kernel, const Options& options, std::ostream& artifact);
 
 }  // namespace weft::driver

@@ -29,12 +29,14 @@ Buffer Builder::parameter(std::string name, DType type, Shape shape) {
   return function_.params.back().tensor;
 }
 
-Buffer Builder::constant(DType type, const std::vector<int64_t>& shape, Bytes bytes) {
+Buffer Builder::constant(DType type, const std::vector<int64_t>& shape, Bytes bytes,
+                         std::string replaceable_as) {
   if (byte_size(type, shape) != std::ssize(bytes)) {
     fail("a tensor of type {}{} needs {} bytes, and has {}", type, shape, byte_size(type, shape),
          bytes.size());
   }
-  return add(type, {shape.begin(), shape.end()}, Constant{std::move(bytes)});
+  return add(type, {shape.begin(), shape.end()},
+             Constant{std::move(bytes), std::move(replaceable_as)});
 }
 
 Buffer Builder::from_elements(DType type, const Shape& shape, const std::vector<Expr>& elements) {

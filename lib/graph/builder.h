@@ -18,7 +18,8 @@ class Builder {
   void start_node(std::string value_name, std::string node_name);
 
   Buffer parameter(std::string name, DType type, Shape shape);
-  Buffer constant(DType type, const std::vector<int64_t>& shape, Bytes bytes);
+  Buffer constant(DType type, const std::vector<int64_t>& shape, Bytes bytes,
+                  std::string replaceable_as = {});
   /// A tensor with the given expressions over symbols as its elements.
   Buffer from_elements(DType type, const Shape& shape, const std::vector<Expr>& elements);
 

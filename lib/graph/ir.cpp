@@ -30,6 +30,10 @@ void verify_binding(const Binding& binding,
       fail("the data of %{} does not fill its shape", result.name());
     }
   }
+  if (const auto* copy = std::get_if<DeviceCopy>(&binding.op);
+      copy && !same_type(copy->source, result)) {
+    fail("the copy %{} differs from its source in type or shape", result.name());
+  }
   if (const auto* view = std::get_if<View>(&binding.op)) {
     if (view->source.type() != result.type() ||
         simplify(product(view->source.shape()) - product(result.shape())) != 0) {
@@ -81,8 +85,35 @@ std::vector<Buffer> Binding::operands() const {
   return std::visit(Match{[](const Constant&) { return std::vector<Buffer>(); },
                           [](const Formula& formula) { return buffers_read(formula.value); },
                           [](const View& view) { return std::vector{view.source}; },
+                          [](const DeviceCopy& copy) { return std::vector{copy.source}; },
                           [](const Call& call) { return call.args; }},
                     op);
+}
+
+void Binding::replace_operands(const std::function<Buffer(const Buffer&)>& replacement) {
+  const auto replace_load = [&](const Expr& node) {
+    return node.is(Op::Load) ? replacement(node.buffer())(node.args()) : node;
+  };
+  std::visit(Match{[](Constant&) {},
+                   [&](Formula& formula) { formula.value = rewrite(formula.value, replace_load); },
+                   [&](Call& call) { call.args = mapped(call.args, replacement); },
+                   [&](auto& other) { other.source = replacement(other.source); }},
+             op);
+}
+
+const Function& Module::function(std::string_view name) const {
+  const auto found = std::ranges::find(functions, name, &Function::name);
+  if (found == functions.end()) fail("the module has no function @{}", name);
+  return *found;
+}
+
+std::unordered_map<Buffer, Value> values_of(const Function& function) {
+  std::unordered_map<Buffer, Value> values;
+  for (const Value& param : function.params) values[param.tensor] = param;
+  for (const Binding& binding : function.body) {
+    for (const Value& result : binding.results) values[result.tensor] = result;
+  }
+  return values;
 }
 
 Binding Binding::helper(std::string_view suffix, Formula formula) const {

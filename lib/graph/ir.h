@@ -5,7 +5,6 @@
 #include <variant>
 
 #include "base/bytes.h"
-#include "graph/virtual_device.h"
 #include "loop/formula.h"
 
 namespace weft::graph {
@@ -22,12 +21,19 @@ struct Value {
 /// Row-major elements, usually in a mapped file.
 struct Constant {
   Bytes bytes;
+  /// The name by which callers may give it another value. Empty if they may not.
+  std::string replaceable_as{};
 };
 
 Constant constant_of(const std::vector<Scalar>& elements);
 
 /// The same memory in another shape.
 struct View {
+  Buffer source;
+};
+
+/// The same elements on the result's device.
+struct DeviceCopy {
   Buffer source;
 };
 
@@ -38,12 +44,14 @@ struct Call {
 
 struct Binding {
   std::vector<Value> results;  // Only a call may have several.
-  std::variant<Constant, Formula, View, Call> op;
+  std::variant<Constant, Formula, View, DeviceCopy, Call> op;
 
   const Buffer& tensor() const { return results.front().tensor; }
   Formula* formula() { return std::get_if<Formula>(&op); }
   const Formula* formula() const { return std::get_if<Formula>(&op); }
+  const VirtualDevice& device() const { return results.front().virtual_device; }
   std::vector<Buffer> operands() const;
+  void replace_operands(const std::function<Buffer(const Buffer&)>& replacement);
 
   /// A binding for a helper of this one: on the same device, from the same nodes.
   Binding helper(std::string_view suffix, Formula formula) const;
@@ -74,10 +82,24 @@ struct Module {
 
   Function& main() { return functions.back(); }
   const Function& main() const { return functions.back(); }
+  const Function& function(std::string_view name) const;
 };
 
-/// The function that holds the work on weights alone.
+/// The work on weights alone is in @init, which runs at compile time, and in @repack1, @repack2 and
+/// so on, which run whenever a replaceable weight gets a value.
 constexpr std::string_view kInitFunction = "init";
+constexpr std::string_view kRepackPrefix = "repack";
+inline bool works_on_weights(std::string_view function) {
+  return function == kInitFunction || function.starts_with(kRepackPrefix);
+}
+
+/// A kernel on any device can take one of these as a scalar argument, so it needs no copy.
+inline bool is_host_scalar(const Value& value) {
+  return value.tensor.rank() == 0 && !value.virtual_device.is_gpu();
+}
+
+/// The parameters, and the results of all bindings.
+std::unordered_map<Buffer, Value> values_of(const Function& function);
 
 /// How many bindings read each value. Being a result counts as one more.
 std::unordered_map<Buffer, int64_t> count_users(const Function& function);

@@ -14,7 +14,8 @@ std::optional<int64_t> small_count(const Shape& shape) {
   int64_t count = 1;
   for (const Expr& extent : shape) {
     const auto size = extent.as_integer();
-    if (!size || *size > kMostElements || (count *= *size) > kMostElements) return std::nullopt;
+    if (!size || *size > kMostElements || count * *size > kMostElements) return std::nullopt;
+    count *= *size;
   }
   return count;
 }
@@ -26,6 +27,7 @@ void KnownValues::add(const Binding& binding) {
   const auto count = small_count(tensor.shape());
   std::vector<Expr> values;
   if (const auto* constant = std::get_if<Constant>(&binding.op)) {
+    if (!constant->replaceable_as.empty()) return;
     constants_[tensor] = constant->bytes;
     if (!count) return;
     for (int64_t index = 0; index < *count; ++index) {

@@ -2,12 +2,8 @@
 
 namespace weft::graph {
 
-Outliner::Outliner(const Function& caller) : users_(count_users(caller)) {
-  for (const Value& param : caller.params) devices_[param.tensor] = param.virtual_device;
-  for (const Binding& binding : caller.body) {
-    for (const Value& result : binding.results) devices_[result.tensor] = result.virtual_device;
-  }
-}
+Outliner::Outliner(const Function& caller)
+    : users_(count_users(caller)), values_(values_of(caller)) {}
 
 std::pair<Function, Binding> Outliner::outline(std::string name,
                                                std::vector<Binding> bindings) const {
@@ -18,7 +14,7 @@ std::pair<Function, Binding> Outliner::outline(std::string name,
   for (const Binding& binding : function.body) {
     for (const Buffer& operand : binding.operands()) {
       if (!in_scope.insert(operand).second) continue;
-      function.params.push_back({operand, devices_.at(operand)});
+      function.params.push_back({operand, values_.at(operand).virtual_device});
       call.args.push_back(operand);
     }
     for (const Value& result : binding.results) in_scope.insert(result.tensor);

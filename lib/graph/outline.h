@@ -14,7 +14,7 @@ class Outliner {
 
  private:
   std::unordered_map<Buffer, int64_t> users_;
-  std::unordered_map<Buffer, VirtualDevice> devices_;
+  std::unordered_map<Buffer, Value> values_;
 };
 
 }  // namespace weft::graph

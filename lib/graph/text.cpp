@@ -5,7 +5,6 @@
 namespace weft::graph {
 namespace {
 
-constexpr std::array<std::string_view, 2> kDeviceKinds = {"cpu", "vulkan"};
 constexpr int64_t kMostInlineElements = 32;
 
 class ModulePrinter {
@@ -38,16 +37,20 @@ class ModulePrinter {
  private:
   std::string values(const std::vector<Value>& values) {
     const auto value = [&](const Value& item) {
-      std::string text = printer_.declaration(item.tensor);
-      const auto& [kind, id] = item.virtual_device;
-      if (kind || id) text += fmt::format(" on {}", kind ? kDeviceKinds[size_t(*kind)] : "any");
-      return id ? fmt::format("{}:{}", text, *id) : text;
+      const bool placed = item.virtual_device != VirtualDevice{};
+      return printer_.declaration(item.tensor) +
+             (placed ? " on " + format_as(item.virtual_device) : "");
     };
     return fmt::to_string(fmt::join(mapped(values, value), ", "));
   }
 
   std::string operation(const Constant& constant, const Binding& binding) {
-    const DType type = binding.tensor().type();
+    return data(constant, binding.tensor().type()) +
+           (constant.replaceable_as.empty()
+                ? ""
+                : " replaceable " + weft::quoted(constant.replaceable_as));
+  }
+  std::string data(const Constant& constant, DType type) {
     const int64_t count = std::ssize(constant.bytes) / size_of(type);
     if (count > kMostInlineElements) {
       if (weights_ != nullptr) *weights_ << constant.bytes.view();
@@ -65,6 +68,9 @@ class ModulePrinter {
   }
   std::string operation(const View& view, const Binding& /*binding*/) {
     return "view " + printer_.name(view.source);
+  }
+  std::string operation(const DeviceCopy& copy, const Binding& /*binding*/) {
+    return "device_copy " + printer_.name(copy.source);
   }
   std::string operation(const Call& call, const Binding& /*binding*/) {
     const auto args = mapped(call.args, [&](const Buffer& arg) { return printer_.name(arg); });
@@ -106,9 +112,10 @@ class ModuleParser : public Parser {
     Value result{declaration()};
     if (!accept("on")) return result;
     if (!accept("any")) {
-      const size_t kind = index_of(kDeviceKinds, peek().text);
-      if (kind == kDeviceKinds.size()) expected("cpu, vulkan or any");
-      expect(kDeviceKinds[kind]);
+      const size_t kind = index_of(kDeviceKindNames, peek().text);
+      if (kind == kDeviceKindNames.size()) expected("cpu, vulkan or any");
+      expect(kDeviceKindNames[kind]);
+      if (kind == 0) result.virtual_device.id = 0;
       result.virtual_device.kind = static_cast<DeviceKind>(kind);
     }
     if (accept(":")) result.virtual_device.id = take_integer();
@@ -122,7 +129,10 @@ class ModuleParser : public Parser {
     } while (accept(","));
     expect("=");
     if (accept("constant")) {
-      result.op = constant(result.tensor());
+      result.op = Constant{constant(result.tensor()).bytes,
+                           accept("replaceable") ? take(Kind::String, "a name") : ""};
+    } else if (accept("device_copy")) {
+      result.op = DeviceCopy{buffer()};
     } else if (accept("view")) {
       result.op = View{buffer()};
     } else if (accept("call")) {

@@ -5,23 +5,75 @@
 namespace weft::loop {
 namespace {
 
-void collect_accesses(const Body& body, std::vector<Axis>& loops, ScratchUse& use, bool& pinned) {
-  for (const Stmt& stmt : body) {
-    std::vector<Expr> exprs = exprs_of(stmt);
-    if (const auto* block = stmt.as<Block>()) {
-      pinned =
-          pinned || block->buffer == use.buffer || !loads_of(block->value(), use.buffer).empty();
-    }
-    for (const Expr& expr : exprs) {
-      for (const Expr& load : loads_of(expr, use.buffer))
-        use.accesses.push_back({load.args(), loops});
-    }
-    const auto* loop = stmt.as<For>();
-    if (loop != nullptr) loops.push_back(loop->axis);
-    collect_accesses(stmt.body, loops, use, pinned);
-    if (loop != nullptr) loops.pop_back();
-  }
+/// Whether each iteration has its own copy of a buffer that is declared outside the loop.
+bool replicates(const For& loop, Scope scope) {
+  return loop.kind == LoopKind::Parallel ||
+         (loop.kind == LoopKind::Thread && scope == Scope::Local);
 }
+
+/// Thread loops along one axis run on the same threads, so they can have the same variable.
+void share_thread_variables(Body& body) {
+  std::array<Expr, 3> vars;
+  walk(body, [&](Stmt& stmt) {
+    auto* loop = stmt.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::Thread) return;
+    Expr& var = vars.at(loop->dimension);
+    if (!var) var = loop->axis.var;
+    substitute(stmt.body, {{std::exchange(loop->axis.var, var), var}});
+  });
+}
+
+class AccessCollector {
+ public:
+  AccessCollector(const Allocate& allocation, const std::vector<Axis>& outer_loops)
+      : use{allocation.buffer, outer_loops, {}}, scope_(allocation.scope) {}
+
+  void collect(const Body& body) {
+    for (const Stmt& stmt : body) {
+      if (const auto* block = stmt.as<Block>()) {
+        pinned =
+            pinned || block->buffer == use.buffer || !loads_of(block->value(), use.buffer).empty();
+      }
+      for (const Expr& expr : exprs_of(stmt)) {
+        for (const Expr& load : loads_of(expr, use.buffer)) note(load);
+      }
+      const auto* loop = stmt.as<For>();
+      if (loop != nullptr) loops_.push_back(*loop);
+      collect(stmt.body);
+      if (loop != nullptr) loops_.pop_back();
+    }
+  }
+
+  ScratchUse use;
+  bool pinned = false;
+
+ private:
+  void note(const Expr& load) {
+    Access access{load.args(), {}};
+    std::vector<Expr> replicating;
+    for (const For& loop : loops_) {
+      if (!replicates(loop, scope_)) {
+        access.inner_loops.push_back(loop.axis);
+        continue;
+      }
+      replicating.push_back(loop.axis.var);
+      const auto known = std::ranges::find(use.outer_loops, loop.axis.var, &Axis::var);
+      if (known == use.outer_loops.end()) {
+        use.outer_loops.push_back(loop.axis);
+      } else if (known->extent != loop.axis.extent) {
+        known->extent = max(known->extent, loop.axis.extent);
+      }
+    }
+    // An origin in terms of a thread means nothing to an access outside that thread's loop.
+    if (use.accesses.empty()) replicating_ = replicating;
+    pinned = pinned || replicating != replicating_;
+    use.accesses.push_back(std::move(access));
+  }
+
+  Scope scope_;
+  std::vector<For> loops_;
+  std::vector<Expr> replicating_;
+};
 
 void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
                const std::function<Window(const ScratchUse&)>& choose) {
@@ -32,11 +84,10 @@ void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
     const auto* allocate = stmt.as<Allocate>();
     if (allocate == nullptr || allocate->scope == Scope::Tile) continue;
 
-    ScratchUse use{allocate->buffer, outer_loops, {}};
-    std::vector<Axis> inner_loops;
-    bool pinned = false;
-    collect_accesses(body, inner_loops, use, pinned);
-    if (pinned || use.accesses.empty()) continue;
+    AccessCollector collector(*allocate, outer_loops);
+    collector.collect(body);
+    const ScratchUse& use = collector.use;
+    if (collector.pinned || use.accesses.empty()) continue;
     const Window window = choose(use);
     if (window.shape == use.buffer.shape()) continue;
     const Buffer smaller(use.buffer.name(), use.buffer.type(), window.shape);
@@ -52,6 +103,7 @@ void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
 }  // namespace
 
 void shrink_scratch(Kernel& kernel, const std::function<Window(const ScratchUse&)>& choose) {
+  share_thread_variables(kernel.body);
   shrink_in(kernel.body, {}, choose);
 }
 

@@ -13,7 +13,8 @@ struct Access {
 
 struct ScratchUse {
   Buffer buffer;
-  /// The loops around the allocation. Their variables stand still while the buffer lives.
+  /// The loops whose variables stand still while the buffer lives: those around the allocation, and
+  /// those over the workgroups or threads that each have a buffer of their own.
   std::vector<Axis> outer_loops;
   std::vector<Access> accesses;
 };

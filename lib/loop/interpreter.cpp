@@ -34,10 +34,15 @@ class Interpreter {
   struct Memory {
     std::vector<int64_t> shape;
     std::vector<std::optional<Scalar>> cells;
+    bool for_each_thread = false;
+    std::map<std::array<int64_t, 4>, std::optional<Scalar>> other_threads;  // By thread and offset.
   };
 
-  void allocate(const Buffer& buffer) {
+  /// A local buffer that is declared outside the thread loops has a copy for each thread.
+  void allocate(const Buffer& buffer, bool for_each_thread = false) {
     Memory& memory = memory_[buffer];
+    memory.for_each_thread = for_each_thread;
+    memory.other_threads.clear();
     memory.shape =
         mapped(buffer.shape(), [&](const Expr& extent) { return value_of(extent).integer(); });
     memory.cells.assign(byte_size(DType::U8, memory.shape), std::nullopt);
@@ -50,12 +55,14 @@ class Interpreter {
         const int64_t extent = value_of(loop->axis.extent).integer();
         for (int64_t index = 0; index < extent; ++index) {
           vars_[loop->axis.var.node()] = Scalar::of_integer(DType::I64, index);
+          if (loop->kind == LoopKind::Thread) thread_[loop->dimension] = index;
           run(stmt.body);
         }
+        if (loop->kind == LoopKind::Thread) thread_[loop->dimension] = 0;
       } else if (const auto* branch = stmt.as<If>()) {
         if (value_of(branch->condition).integer() != 0) run(stmt.body);
       } else if (const auto* scratch = stmt.as<Allocate>()) {
-        allocate(scratch->buffer);
+        allocate(scratch->buffer, scratch->scope == Scope::Local);
       } else if (const auto* store = stmt.as<Store>()) {
         const Scalar value = value_of(store->value);
         cell(store->target) = value;
@@ -75,7 +82,8 @@ class Interpreter {
       }
       offset = offset * memory.shape[axis] + index;
     }
-    return memory.cells[offset];
+    if (!memory.for_each_thread || thread_ == Dim3{0, 0, 0}) return memory.cells[offset];
+    return memory.other_threads[{thread_.x, thread_.y, thread_.z, offset}];
   }
 
   Scalar value_of(const Expr& expr) {
@@ -101,6 +109,7 @@ class Interpreter {
     return *result;
   }
 
+  Dim3 thread_{0, 0, 0};
   std::unordered_map<Buffer, Memory> memory_;
   std::unordered_map<const ExprNode*, Scalar> vars_;
   std::unordered_map<const ExprNode*, Scalar> shared_;  // Subexpressions of the current statement.

@@ -84,6 +84,24 @@ std::vector<Expr> exprs_of(const Stmt& stmt) {
   return mapped(expr_fields<const Expr*>(stmt), [](const Expr* field) { return *field; });
 }
 
+std::vector<Buffer> buffers_read(const Stmt& stmt) {
+  const auto* store = stmt.as<Store>();
+  std::vector<Buffer> buffers;
+  for (const Expr& expr :
+       store != nullptr ? concatenated({store->value}, store->target.args()) : exprs_of(stmt)) {
+    for (const Buffer& buffer : buffers_read(expr)) append_unique(buffers, buffer);
+  }
+  return buffers;
+}
+
+std::vector<Allocate> allocations_of(const Body& body) {
+  std::vector<Allocate> allocations;
+  walk(body, [&](const Stmt& stmt) {
+    if (const auto* allocate = stmt.as<Allocate>()) append_unique(allocations, *allocate);
+  });
+  return allocations;
+}
+
 void rewrite_exprs(Body& body, const ExprRewrite& rule) {
   walk(body, [&](Stmt& stmt) {
     for (Expr* field : exprs_of(stmt)) *field = rule(*field);

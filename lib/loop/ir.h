@@ -3,11 +3,19 @@
 
 #include <variant>
 
+#include "arith/visit.h"
 #include "loop/formula.h"
 
 namespace weft::loop {
 
-enum class LoopKind : uint8_t { Serial, Parallel, Vectorized, Unrolled };
+enum class LoopKind : uint8_t {
+  Serial,
+  Parallel,  // Over the workgroups of a GPU, or the tasks of a CPU.
+  Thread,    // Over the threads of a workgroup. What no such loop holds, the first thread does.
+  Vectorized,
+  Unrolled,
+  Pipelined,  // Serial, and fetches what it stages one iteration ahead.
+};
 
 /// The most iterations that a loop may have to be unrolled or vectorized.
 constexpr int64_t kMaxUnrolledExtent = 256;
@@ -17,6 +25,8 @@ struct For {
   LoopKind kind = LoopKind::Serial;
   /// Whether its iterations add to the same elements. Those of other loops are independent.
   bool reduces = false;
+  /// For parallel and thread loops: 0, 1 or 2 for x, y or z.
+  size_t dimension = 0;
   bool operator==(const For&) const = default;
 };
 
@@ -26,8 +36,9 @@ struct If {
 };
 
 enum class Scope : uint8_t {
-  Local,  // Memory of one thread.
-  Tile,   // Registers that only tile operations touch.
+  Local,   // Memory of one thread.
+  Shared,  // Memory of one workgroup.
+  Tile,    // Registers that only tile operations touch.
 };
 
 /// Declares scratch that lives to the end of the enclosing body. It starts undefined.
@@ -72,11 +83,16 @@ struct Prefetch {
   bool operator==(const Prefetch&) const = default;
 };
 
+/// All threads of the workgroup wait here, and then see what the others have written.
+struct Barrier {
+  bool operator==(const Barrier&) const = default;
+};
+
 struct Stmt;
 using Body = std::vector<Stmt>;
 
 struct Stmt {
-  std::variant<For, If, Allocate, Store, Block, Tile, Prefetch> node;
+  std::variant<For, If, Allocate, Store, Block, Tile, Prefetch, Barrier> node;
   Body body{};  // Of a For, If or Tile.
 
   template <class Node>
@@ -131,6 +147,12 @@ void transform(Body& body, const std::function<Body(Stmt)>& rule);
 /// The expressions that a statement holds itself, without those of its body.
 std::vector<Expr*> exprs_of(Stmt& stmt);
 std::vector<Expr> exprs_of(const Stmt& stmt);
+
+/// The buffers that those expressions read. A store's target is not among them.
+std::vector<Buffer> buffers_read(const Stmt& stmt);
+using weft::buffers_read;
+
+std::vector<Allocate> allocations_of(const Body& body);
 
 void rewrite_exprs(Body& body, const std::function<Expr(const Expr&)>& rule);
 void substitute(Body& body, const std::unordered_map<Expr, Expr>& replacements);

@@ -3,9 +3,10 @@
 namespace weft::loop {
 namespace {
 
-constexpr std::array<std::string_view, 4> kLoopKinds = {"serial", "parallel", "vectorized",
-                                                        "unrolled"};
-constexpr std::array<std::string_view, 2> kScopes = {"local", "tile"};
+constexpr std::array<std::string_view, 6> kLoopKinds = {"serial",     "parallel", "thread",
+                                                        "vectorized", "unrolled", "pipelined"};
+constexpr std::array<std::string_view, 3> kDimensions = {"", ".y", ".z"};
+constexpr std::array<std::string_view, 3> kScopes = {"local", "shared", "tile"};
 constexpr std::array<std::string_view, 4> kTileOps = {"fill", "load", "multiply_add", "store"};
 
 class KernelPrinter {
@@ -36,9 +37,11 @@ class KernelPrinter {
 
   std::string head(const For& loop) {
     std::string text = "for " + printer_.axis(loop.axis);
-    if (loop.kind != LoopKind::Serial) text += fmt::format(" {}", kLoopKinds[size_t(loop.kind)]);
+    if (loop.kind != LoopKind::Serial)
+      text += fmt::format(" {}{}", kLoopKinds[size_t(loop.kind)], kDimensions[loop.dimension]);
     return loop.reduces ? text + " reduces" : text;
   }
+  static std::string head(const Barrier& /*barrier*/) { return "barrier"; }
   std::string head(const If& branch) { return "if " + printer_.expr(branch.condition); }
   std::string head(const Allocate& allocate) {
     return fmt::format("allocate {} {}", printer_.declaration(allocate.buffer),
@@ -98,10 +101,16 @@ class KernelParser : public Parser {
     if (accept("for")) {
       const Scope scope(*this);
       For loop{axis()};
-      if (contains(kLoopKinds, peek().text)) loop.kind = keyword<LoopKind>(kLoopKinds);
+      for (size_t kind = 0; kind < kLoopKinds.size(); ++kind) {
+        for (size_t dimension = 0; dimension < kDimensions.size(); ++dimension) {
+          if (accept(fmt::format("{}{}", kLoopKinds[kind], kDimensions[dimension])))
+            loop = {loop.axis, LoopKind(kind), false, dimension};
+        }
+      }
       loop.reduces = accept("reduces");
       return {loop, body()};
     }
+    if (accept("barrier")) return {Barrier{}};
     if (accept("if")) return {If{expr()}, body()};
     if (accept("tile")) return {Tile{keyword<TileOp>(kTileOps)}, body()};
     if (accept("allocate"))

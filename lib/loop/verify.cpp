@@ -27,12 +27,24 @@ class Verifier {
     if (needs_bound && simplify_.range_of(loop.axis.extent).max > kMaxUnrolledExtent) {
       fail("loop {} needs an extent of at most {}", var, kMaxUnrolledExtent);
     }
+    const bool is_bound = loop.kind == LoopKind::Parallel || loop.kind == LoopKind::Thread;
+    if (!is_bound && loop.dimension != 0)
+      fail("loop {} has an axis, and is neither parallel nor over threads", var);
+    if (is_bound && contains(bound_, std::pair(loop.kind, loop.dimension)))
+      fail("loop {} is inside another along the same axis", var);
+    bound_.emplace_back(loop.kind, loop.dimension);
     simplify_.bind(loop.axis);
     vars_.push_back(var);
     vectorized_ = loop.kind == LoopKind::Vectorized;
     check(stmt.body);
     vectorized_ = false;
     vars_.pop_back();
+    bound_.pop_back();
+  }
+
+  void check(const Barrier& /*barrier*/, const Stmt& /*stmt*/) const {
+    if (std::ranges::count(bound_, LoopKind::Thread, &std::pair<LoopKind, size_t>::first) > 0)
+      fail("a barrier is inside a thread loop");
   }
 
   void check(const If& branch, const Stmt& stmt) {
@@ -93,6 +105,7 @@ class Verifier {
   const Kernel& kernel_;
   std::vector<Buffer> buffers_;
   std::vector<Expr> vars_;
+  std::vector<std::pair<LoopKind, size_t>> bound_;
   Simplifier simplify_;
   bool vectorized_ = false;
 };

@@ -199,7 +199,11 @@ ModelData read_model(const fs::path& path) {
     model.initializers[tensor.name()] = [tensors, &tensor] { return tensors->read(tensor); };
   }
   for (const auto& input : graph.input()) {
-    if (!model.initializers.contains(input.name())) model.inputs.push_back(read_input(input));
+    if (!model.initializers.contains(input.name())) {
+      model.inputs.push_back(read_input(input));
+    } else if (proto->ir_version() >= 4) {  // Before that, every initializer had to be listed.
+      model.replaceable.push_back(input.name());
+    }
   }
   model.outputs = mapped(graph.output(), [](const auto& output) { return output.name(); });
   model.nodes = mapped(graph.node(), [&](const auto& node) { return read_node(node, *tensors); });

@@ -30,6 +30,8 @@ struct InputData {
 struct ModelData {
   int64_t opset = 0;
   std::vector<InputData> inputs;
+  /// The initializers that are inputs as well, and so only give defaults.
+  std::vector<std::string> replaceable;
   std::vector<std::string> outputs;
   /// Each reads its tensor when called, so that an unused one cannot fail the import.
   std::map<std::string, std::function<Array()>> initializers;

@@ -97,7 +97,7 @@ void check_options(const ModelData& model, const Options& options) {
     }
   };
   check(options.shapes, inputs, "input");
-  check(options.bound, inputs, "input");
+  check(options.bound, concatenated(inputs, model.replaceable), "input");
   check(options.dims, symbols, "symbolic extent");
 }
 
@@ -186,16 +186,22 @@ class GraphImporter {
     values_[input.name] = builder_.parameter(input.name, type, shape);
   }
 
-  void add_constant(const std::string& name, const Array& array) {
+  void add_constant(const std::string& name, const Array& array, bool replaceable = false) {
     builder_.start_node(name, "");
-    values_[name] = builder_.constant(array.type, array.shape, array.data);
+    values_[name] = builder_.constant(array.type, array.shape, array.data, replaceable ? name : "");
   }
 
   Buffer value(const std::string& name) {
     if (!values_.contains(name)) {
       const auto initializer = model_.initializers.find(name);
       if (initializer == model_.initializers.end()) fail("nothing produces '{}'", name);
-      add_constant(name, in_context(fmt::format("initializer '{}'", name), initializer->second));
+      const Array array = in_context(fmt::format("initializer '{}'", name), initializer->second);
+      const auto bound = options_.bound.find(name);
+      if (bound != options_.bound.end() && bound->second.type != array.type)
+        fail("input '{}' must be {}, and is {}", name, array.type, bound->second.type);
+      const bool is_bound = bound != options_.bound.end();
+      add_constant(name, is_bound ? bound->second : array,
+                   !is_bound && contains(model_.replaceable, name));
     }
     return values_[name];
   }
@@ -217,7 +223,7 @@ class GraphImporter {
     } catch (const UnknownValue& unknown) {
       const std::vector<std::string> inputs = inputs_behind(unknown.tensor);
       const auto is_available = [&](const std::string& name) {
-        return options_.available.contains(name);
+        return options_.available.contains(name) || model_.initializers.contains(name);
       };
       if (!inputs.empty() && std::ranges::all_of(inputs, is_available)) throw Rebind{inputs};
       fail("'{}' decides a shape or an axis, so it must be known at compile time; {}",
@@ -231,11 +237,14 @@ class GraphImporter {
   std::vector<std::string> inputs_behind(const Buffer& tensor) const {
     std::unordered_set<Buffer> needed = {tensor};
     const graph::Function& function = builder_.function();
+    std::vector<std::string> names;
     for (size_t index = function.body.size(); index-- > 0;) {
       if (!needed.contains(function.body[index].tensor())) continue;
       for (const Buffer& operand : function.body[index].operands()) needed.insert(operand);
+      const auto* constant = std::get_if<graph::Constant>(&function.body[index].op);
+      if (constant != nullptr && !constant->replaceable_as.empty())
+        names.push_back(constant->replaceable_as);
     }
-    std::vector<std::string> names;
     for (const graph::Value& param : function.params) {
       if (needed.contains(param.tensor)) names.push_back(param.tensor.name());
     }
@@ -263,8 +272,10 @@ Imported import_model(const std::filesystem::path& path, const Options& options)
         return Imported{GraphImporter(model, attempt).run(nodes),
                         mapped(attempt.bound, [](const auto& entry) { return entry.first; })};
       } catch (const Rebind& rebind) {
-        for (const std::string& name : rebind.inputs)
-          attempt.bound[name] = options.available.at(name);
+        for (const std::string& name : rebind.inputs) {
+          attempt.bound[name] = options.available.contains(name) ? options.available.at(name)
+                                                                 : model.initializers.at(name)();
+        }
       }
     }
   });

@@ -9,7 +9,7 @@ namespace {
 Expr checked_index(Node& node, const Expr& element, const Expr& extent) {
   if (!is_integer(element.type())) fail("indices must be integers, and are {}", element.type());
   const Expr index = cast(DType::I64, node.graph.known().fold_loads(element));
-  const Expr position = simplify(select(lt(index, 0), index + extent, index));
+  Expr position = simplify(select(lt(index, 0), index + extent, index));
   if (position.reads_memory()) return Expr::make(Op::CheckIndex, {position, extent});
   node.graph.assume(le(0, position) & lt(position, extent),
                     fmt::format("index {} is out of range for extent {}", index, extent));

@@ -1,28 +1,27 @@
 #pragma once
 
-#include "base/artifact.h"
-#include "runtime/cpu/library.h"
-#include "weft/runtime.h"
+#include <unordered_map>
+
+#include "runtime/program.h"
 
 namespace weft {
 
-struct Model::State {
-  explicit State(Bytes file);
-
-  artifact::Reader reader;
-  cpu::Library library;
-  Bytes weights;
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
+/// The value of an artifact::Slot, wherever it is needed.
+struct Slot {
+  Bytes host;
+  std::map<uint8_t, vulkan::Buffer> devices;
 };
 
-/// Reads an artifact's inputs or outputs.
-std::vector<TensorInfo> read_signature(
-    const artifact::Header& header,
-    const flatbuffers::Vector<flatbuffers::Offset<artifact::Tensor>>& tensors);
+struct Model::State {
+  std::shared_ptr<const Program> program;
+  std::vector<Slot> slots;
+  std::unordered_map<const artifact::Launch*, vulkan::OpContext> contexts{};
 
-/// The type and shape, as in "f32[batch, 3, 224, 224]".
-std::string describe(const TensorInfo& tensor);
-std::string describe(const TensorView& tensor);
+  /// For an address in the weights or a slot.
+  const char* weight_on_host(const artifact::Address& address) const {
+    return address.space() == artifact::Space::Slot ? slots[address.index()].host.data()
+                                                    : program->weights.data() + address.index();
+  }
+};
 
 }  // namespace weft

@@ -29,17 +29,27 @@ std::vector<size_t> partitioned_axes(const Block& producer, const std::vector<Fo
   return axes;
 }
 
-/// The axis of `consumer` that walks the given axis of `producer` element for element.
-size_t matching_axis(const Block& consumer, const Buffer& producer, size_t axis) {
+/// The axis of `consumer` that walks the given axis of `producer` element for element, if one does.
+/// The producer may be padded.
+std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& producer,
+                                         size_t axis) {
   const std::vector<Expr> loads = loads_of(consumer.formula.value, producer);
-  const Axis wanted{loads.front().arg(axis), producer.shape()[axis]};
-  const size_t match = index_of(consumer.formula.axes, wanted);
-  if (match == consumer.formula.axes.size() ||
-      std::ranges::any_of(loads, [&](const Expr& load) { return load.arg(axis) != wanted.var; })) {
-    fail("%{} needs more of axis {} of %{} than one iteration makes", consumer.buffer.name(), axis,
-         producer.name());
-  }
-  return match;
+  const size_t match = index_of(vars_of(consumer.formula.axes), loads.front().arg(axis));
+  const auto differs = [&](const Expr& load) { return load.arg(axis) != loads.front().arg(axis); };
+  return match == consumer.formula.axes.size() || std::ranges::any_of(loads, differs)
+             ? std::nullopt
+             : std::optional(match);
+}
+
+size_t matching_axis(const Block& consumer, const Buffer& producer, size_t axis) {
+  if (const auto match = find_matching_axis(consumer, producer, axis)) return *match;
+  fail("%{} needs more of axis {} of %{} than one iteration makes", consumer.buffer.name(), axis,
+       producer.name());
+}
+
+/// A block within `loops`, behind a guard if they may reach outside its buffer.
+Body guarded_nest(const Block& block, const std::vector<For>& loops, const Expr& inside) {
+  return nest(loops, inside == boolean(true) ? Body{{block}} : Body{{If{inside}, {{block}}}});
 }
 
 /// Where the piece that `binding` covers begins, for fixed values of the first `depth` loops.
@@ -51,69 +61,129 @@ Expr start_of_piece(const Expr& binding, const std::vector<For>& loops, size_t d
 
 }  // namespace
 
-void Schedule::compute_at(const Buffer& consumer, const Loop& loop) {
+void Schedule::compute_at(const Buffer& block, const Loop& loop) {
   const Body original = kernel_.body;
   try {
-    // The consumer may move to before the place where its buffer is declared.
+    // The block may move to before the place where its buffer is declared.
     std::ranges::stable_partition(kernel_.body,
                                   [](const Stmt& stmt) { return stmt.as<Allocate>() != nullptr; });
-    Block block = *path_to(consumer).back()->as<Block>();
-    const std::vector<For> outer = loops_on(path_to(loop));
-    if (contains(loops(consumer), loop) && own_depth(path_to(consumer)) < path_to(loop).size()) {
+    if (contains(loops(block), loop) && own_depth(path_to(block)) < path_to(loop).size())
       fail("the loop is its own");
-    }
-    if (std::ranges::any_of(outer, &For::reduces)) fail("the sums there are not complete");
-    if (outer.back().kind == LoopKind::Vectorized) fail("the loop is vectorized");
-    const std::vector<Buffer> all = blocks();
-    const std::vector<Buffer> operands = buffers_read(block.formula.value);
-    const auto producer = std::ranges::find_if(operands, [&](const Buffer& operand) {
-      return contains(all, operand) && contains(loops(operand), loop);
-    });
-    if (producer == operands.end()) fail("the loop makes nothing that it reads");
-
-    // Along the axes that the outer loops divide, the consumer copies the producer's inner loops.
-    const Path producer_path = path_to(*producer);
-    const Block& source = *producer_path.back()->as<Block>();
-    std::vector<For> inner = loops_on(producer_path);
-    inner.erase(inner.begin(), inner.begin() + std::ssize(outer));
-    const std::vector<Axis> axes = block.formula.all_axes();
-    std::vector<Expr> inherited(axes.size());
-    for (size_t axis : partitioned_axes(source, outer)) {
-      inherited[matching_axis(block, *producer, axis)] = source.bindings[axis];
-    }
-    std::vector<For> own;
-    ExprMap copies;
-    for (size_t axis = 0; axis < axes.size(); ++axis) {
-      if (!inherited[axis]) {
-        block.bindings[axis] = Expr::var(axes[axis].var.name());
-        own.push_back({.axis = {block.bindings[axis], axes[axis].extent},
-                       .reduces = axis >= block.formula.axes.size()});
-        continue;
-      }
-      for (const For& candidate : inner) {
-        const Expr& var = candidate.axis.var;
-        if (!uses(inherited[axis], var)) continue;
-        if (copies.contains(var) || !linear_coefficient(inherited[axis], var)) {
-          fail("loop {} is fused, so an iteration makes no box of %{}", var, producer->name());
-        }
-        own.push_back({{Expr::var(var.name()), weft::substitute(candidate.axis.extent, copies)}});
-        copies[var] = own.back().axis.var;
-      }
-      block.bindings[axis] = weft::substitute(inherited[axis], copies);
-    }
-
-    const Path old_path = path_to(consumer);
-    replace(old_path, own_depth(old_path), {});
-    splice(path_to(loop).back()->body, nest(own, {{block}}));
-    for (const Buffer& reader : all) {
-      if (reader == consumer || !loads_of(formula(reader).value, consumer).empty())
-        check_reads(reader);
-    }
+    if (path_to(loop).back()->as<For>()->kind == LoopKind::Vectorized)
+      fail("the loop is vectorized");
+    const bool has_readers_there =
+        count_uses(path_to(loop).back()->body, block) > (contains(loops(block), loop) ? 1 : 0);
+    has_readers_there ? move_producer(block, loop) : move_consumer(block, loop);
     sink_allocations(loop);
     verify(kernel_);
   } catch (const Error& error) {
     kernel_.body = original;
-    fail("cannot compute %{} at loop {}: {}", consumer.name(), loop, error.what());
+    fail("cannot compute %{} at loop {}: {}", block.name(), loop, error.what());
+  }
+}
+
+void Schedule::move_producer(const Buffer& producer, const Loop& loop) {
+  if (contains(kernel_.outputs, producer)) fail("it is an output, which must be computed whole");
+  const Path old_path = path_to(producer);
+  Block block = *old_path.back()->as<Block>();
+  replace(old_path, own_depth(old_path), {});
+  const Path path = path_to(loop);
+  Body& body = path.back()->body;
+  if (count_uses(body, producer) != count_uses(kernel_.body, producer))
+    fail("it has readers outside the loop");
+
+  Simplifier simplify = simplifier_for(path);
+  const size_t depth = loops_on(path).size();
+  std::vector<std::vector<Interval>> touched(producer.rank());
+  for (const Buffer& reader : blocks()) {
+    const Path reader_path = path_to(reader);
+    const std::vector<Axis> around = mapped(loops_on(reader_path), &For::axis);
+    for (const Expr& load : loads_of(reader_path.back()->as<Block>()->value(), producer)) {
+      for (const Axis& axis : around) simplify.bind(axis);
+      const std::vector<Expr> inner =
+          vars_of({around.begin() + static_cast<ptrdiff_t>(depth), around.end()});
+      for (size_t axis = 0; axis < producer.rank(); ++axis)
+        touched[axis].push_back(simplify.relax(load.arg(axis), inner));
+    }
+  }
+
+  std::vector<For> own;
+  Expr inside = boolean(true);
+  for (const Axis& axis : block.formula.all_axes()) {
+    const bool reduces = own.size() >= producer.rank();
+    const auto piece = reduces ? std::nullopt : simplify.cover(touched[own.size()], axis.extent);
+    own.push_back({.axis = {Expr::var(axis.var.name()), piece ? piece->extent : axis.extent},
+                   .reduces = reduces});
+    simplify.bind(own.back().axis);
+    const Expr position = (piece ? piece->origin : 0) + own.back().axis.var;
+    block.bindings[own.size() - 1] = position;
+    inside = inside & simplify(le(0, position) & lt(position, axis.extent));
+  }
+  const auto reader = std::ranges::find_if(
+      body, [&](const Stmt& stmt) { return count_uses({stmt}, producer) > 0; });
+  body.insert(reader, guarded_nest(block, own, inside).front());
+  check_reads(producer);
+}
+
+void Schedule::move_consumer(const Buffer& consumer, const Loop& loop) {
+  Block block = *path_to(consumer).back()->as<Block>();
+  const std::vector<For> outer = loops_on(path_to(loop));
+  if (std::ranges::any_of(outer, &For::reduces)) fail("the sums there are not complete");
+  const std::vector<Buffer> all = blocks();
+  const std::vector<Buffer> operands = buffers_read(block.formula.value);
+  const auto producer = std::ranges::find_if(operands, [&](const Buffer& operand) {
+    return contains(all, operand) && contains(loops(operand), loop);
+  });
+  if (producer == operands.end()) fail("the loop makes nothing that it reads");
+
+  // Along the axes that the outer loops divide, the consumer copies the producer's inner loops.
+  const Path producer_path = path_to(*producer);
+  const Block& source = *producer_path.back()->as<Block>();
+  std::vector<For> inner = loops_on(producer_path);
+  inner.erase(inner.begin(), inner.begin() + std::ssize(outer));
+  const std::vector<Axis> axes = block.formula.all_axes();
+  std::vector<Expr> inherited(axes.size());
+  const std::vector<size_t> partitioned = partitioned_axes(source, outer);
+  std::vector<size_t> padded;
+  for (size_t axis = 0; axis < producer->rank(); ++axis) {
+    const auto match = contains(partitioned, axis) ? matching_axis(block, *producer, axis)
+                                                   : find_matching_axis(block, *producer, axis);
+    if (!match || !uses_any(source.bindings[axis], vars_of(mapped(outer, &For::axis)))) continue;
+    inherited[*match] = source.bindings[axis];
+    if (axes[*match].extent != producer->shape()[axis] ||
+        producer_path[producer_path.size() - 2]->as<If>())
+      padded.push_back(*match);
+  }
+  std::vector<For> own;
+  ExprMap copies;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (!inherited[axis]) {
+      block.bindings[axis] = Expr::var(axes[axis].var.name());
+      own.push_back({.axis = {block.bindings[axis], axes[axis].extent},
+                     .reduces = axis >= block.formula.axes.size()});
+      continue;
+    }
+    for (const For& candidate : inner) {
+      const Expr& var = candidate.axis.var;
+      if (!uses(inherited[axis], var)) continue;
+      if (copies.contains(var) || !linear_coefficient(inherited[axis], var)) {
+        fail("loop {} is fused, so an iteration makes no box of %{}", var, producer->name());
+      }
+      own.push_back({{Expr::var(var.name()), weft::substitute(candidate.axis.extent, copies)}});
+      copies[var] = own.back().axis.var;
+    }
+    block.bindings[axis] = weft::substitute(inherited[axis], copies);
+  }
+
+  const Path old_path = path_to(consumer);
+  replace(old_path, own_depth(old_path), {});
+  Expr inside = boolean(true);
+  for (size_t axis : padded)
+    inside = inside & le(0, block.bindings[axis]) & lt(block.bindings[axis], axes[axis].extent);
+  splice(path_to(loop).back()->body, guarded_nest(block, own, inside));
+  for (const Buffer& reader : all) {
+    if (reader == consumer || !loads_of(formula(reader).value, consumer).empty())
+      check_reads(reader);
   }
 }
 
@@ -142,13 +212,9 @@ void Schedule::check_reads(const Buffer& consumer) const {
 }
 
 void Schedule::sink_allocations(const Loop& loop) {
-  std::vector<Allocate> allocations;
-  walk(kernel_.body, [&](const Stmt& stmt) {
-    if (const auto* allocate = stmt.as<Allocate>()) allocations.push_back(*allocate);
-  });
-  for (const Allocate& allocation : allocations) {
+  for (const Allocate& allocation : allocations_of(kernel_.body)) {
     const Path target = path_to(loop);
-    const Path place = find([&](const Stmt& stmt) { return stmt == Stmt{allocation}; });
+    const Path place = path_to_allocation(allocation.buffer);
     if (contains(place, target.back())) continue;
     if (count_uses(target.back()->body, allocation.buffer) !=
         count_uses(kernel_.body, allocation.buffer)) {

@@ -49,6 +49,14 @@ Schedule::Path Schedule::path_to(const Loop& loop) const {
   return path;
 }
 
+Schedule::Path Schedule::path_to_allocation(const Buffer& buffer) const {
+  Path path = find([&](const Stmt& stmt) {
+    return stmt.as<Allocate>() && stmt.as<Allocate>()->buffer == buffer;
+  });
+  if (path.empty()) fail("%{} is not scratch", buffer.name());
+  return path;
+}
+
 std::vector<For> Schedule::loops_on(const Path& path) {
   std::vector<For> loops;
   for (const Stmt* stmt : path) {
@@ -72,6 +80,18 @@ size_t Schedule::own_depth(const Path& path) {
   size_t depth = path.size() - 1;
   while (depth > 0 && path[depth - 1]->body.size() == 1) --depth;
   return depth;
+}
+
+bool Schedule::is_fresh() const {
+  bool fresh = !blocks().empty();
+  walk(kernel_.body, [&](const Stmt& stmt) {
+    const auto* loop = stmt.as<For>();
+    const auto* block = stmt.as<Block>();
+    fresh = fresh && (stmt.as<Allocate>() ||
+                      (loop && loop->kind == LoopKind::Serial && stmt.body.size() == 1) ||
+                      (block && block->bindings == loops(block->buffer)));
+  });
+  return fresh;
 }
 
 std::vector<Buffer> Schedule::blocks() const {
@@ -204,25 +224,54 @@ void Schedule::reorder(const std::vector<Loop>& order) {
 }
 
 void Schedule::mark(const Loop& loop, LoopKind kind) {
-  if (kind != LoopKind::Parallel && !is_short(loop)) {
+  if (!is_short(loop)) {
     fail("cannot unroll or vectorize loop {}: its extent may exceed {}", loop, kMaxUnrolledExtent);
   }
   loop_at(path_to(loop).back()).kind = kind;
 }
 
-void Schedule::parallel(const Loop& loop) {
+void Schedule::bind(const Loop& loop, LoopKind kind, size_t dimension) {
+  const auto refuse = [&](std::string_view reason) {
+    fail("cannot bind loop {}: {}", loop, reason);
+  };
   const Path path = path_to(loop);
-  if (loop_at(path.back()).reduces) fail("cannot run loop {} in parallel: it reduces", loop);
-  if (path.size() != 1 || kernel_.body.size() != 1) {
-    fail("cannot run loop {} in parallel: it is not the whole kernel", loop);
+  For& node = loop_at(path.back());
+  const Body& body = path.back()->body;
+  if ((kind != LoopKind::Parallel && kind != LoopKind::Thread) || dimension > 2)
+    refuse("there is no such axis");
+  if (node.reduces && (kind == LoopKind::Parallel || body.size() != 1 || !body.front().as<Block>()))
+    refuse("it reduces");
+  if (kind == LoopKind::Thread && most_iterations(loop) >= kMaxExtent)
+    refuse("a workgroup's size needs a bound");
+  for (size_t depth = 0; depth < path.size() && kind == LoopKind::Parallel; ++depth) {
+    const bool alone = (depth == 0 ? kernel_.body : path[depth - 1]->body).size() == 1;
+    const For* outer = path[depth]->as<For>();
+    if (!alone || outer == nullptr ||
+        (outer != &node && (outer->kind != kind || uses(node.axis.extent, outer->axis.var)))) {
+      refuse("it is not the whole kernel");
+    }
   }
-  require_blocks(*path.back(), "parallelize", loop);
-  mark(loop, LoopKind::Parallel);
+  require_blocks(*path.back(), "bind", loop);
+  const For before = std::exchange(node, {node.axis, kind, node.reduces, dimension});
+  try {
+    verify(kernel_);
+  } catch (const Error& error) {
+    node = before;
+    refuse(error.what());
+  }
+}
+
+void Schedule::pipeline(const Loop& loop) {
+  For& node = loop_at(path_to(loop).back());
+  if (node.kind != LoopKind::Serial) fail("cannot pipeline loop {}: it is not serial", loop);
+  node.kind = LoopKind::Pipelined;
 }
 
 void Schedule::vectorize(const Loop& loop) {
-  const Body& body = path_to(loop).back()->body;
-  if (body.size() != 1 || body.front().as<Block>() == nullptr) {
+  const Stmt* inner = path_to(loop).back();
+  while (inner->body.size() == 1 && inner->body.front().as<For>() == nullptr)
+    inner = &inner->body.front();
+  if (inner->as<Block>() == nullptr) {
     fail("cannot vectorize loop {}: it holds more than one block", loop);
   }
   mark(loop, LoopKind::Vectorized);

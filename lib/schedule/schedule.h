@@ -20,6 +20,8 @@ class Schedule {
   explicit Schedule(loop::Kernel& kernel) : kernel_(kernel) {}
 
   const loop::Kernel& kernel() const { return kernel_; }
+  /// Whether the kernel is as the graph made it: each block alone in one serial loop for each axis.
+  bool is_fresh() const;
   /// In program order.
   std::vector<Buffer> blocks() const;
   Formula formula(const Buffer& block) const;
@@ -42,13 +44,28 @@ class Schedule {
   /// Puts these loops of one perfect nest in the given order. Others keep their places.
   void reorder(const std::vector<Loop>& order);
 
-  void parallel(const Loop& loop);
+  /// Spreads a loop over an axis of the grid or of the workgroup. A reduction over threads must
+  /// hold nothing but its block.
+  void bind(const Loop& loop, loop::LoopKind kind, size_t dimension = 0);
+  void parallel(const Loop& loop) { bind(loop, loop::LoopKind::Parallel); }
+  /// Has each iteration fetch the inputs that the next one stages.
+  void pipeline(const Loop& loop);
   void vectorize(const Loop& loop);
   void unroll(const Loop& loop);
 
-  /// Moves a consumer to the end of `loop`, where it computes what its producers there have just
-  /// made possible. Scratch that is then used only within the loop is allocated in it.
-  void compute_at(const Buffer& consumer, const Loop& loop);
+  /// Moves a block into `loop`. A producer goes before its readers there, and computes what one
+  /// iteration needs. A consumer goes to the end, and computes what its producers have just made
+  /// possible. Scratch that is then used only within the loop is allocated in it.
+  void compute_at(const Buffer& block, const Loop& loop);
+  /// Puts a map's formula in the place of its loads. The block goes, unless it is an output.
+  void compute_inline(const Buffer& block);
+  /// Makes an unscheduled block read one operand (a side of a contraction, or else a load) from a
+  /// copy, which it returns. The copy has those of the block's axes that it needs, in this order.
+  Buffer cache_read(const Buffer& block, size_t operand, const std::vector<size_t>& axis_order,
+                    loop::Scope scope);
+  /// Rounds each extent of an unscheduled block up to a multiple. Returns the larger block.
+  Buffer pad(const Buffer& block, const std::vector<int64_t>& multiples);
+  void set_scope(const Buffer& buffer, loop::Scope scope);
   /// Makes an unscheduled block write new scratch, which it returns, and adds a block to copy that.
   Buffer cache_write(const Buffer& block);
   /// Makes an unscheduled reduction keep `lanes` partial results along its last reduce axis, in a
@@ -69,6 +86,7 @@ class Schedule {
   Path find(const std::function<bool(const loop::Stmt&)>& wanted) const;
   Path path_to(const Buffer& block) const;
   Path path_to(const Loop& loop) const;
+  Path path_to_allocation(const Buffer& buffer) const;
   static std::vector<loop::For> loops_on(const Path& path);
   static Simplifier simplifier_for(const Path& path);
   /// Puts `replacement` in the place of the statement at `depth` on the path.
@@ -79,6 +97,8 @@ class Schedule {
 
   int64_t most_iterations(const Loop& loop) const;
   void mark(const Loop& loop, loop::LoopKind kind);
+  void move_consumer(const Buffer& consumer, const Loop& loop);
+  void move_producer(const Buffer& producer, const Loop& loop);
   void check_reads(const Buffer& consumer) const;
   void sink_allocations(const Loop& loop);
 

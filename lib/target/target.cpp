@@ -4,6 +4,7 @@
 
 #include "base/artifact.h"
 #include "base/cpu_features.h"
+#include "target/gpu.h"
 
 namespace weft {
 namespace {
@@ -84,8 +85,21 @@ Target Target::cpu(std::string_view name) {
   fail("unknown CPU '{}'; choose native, {}", name, fmt::join(cpu_names(), ", "));
 }
 
+Target Target::on(const VirtualDevice& device) const {
+  Target result = *this;
+  result.kind = device.kind.value_or(kind);
+  return result;
+}
+
+const GpuCapabilities& Target::gpu() const {
+  if (chosen_gpu) return *chosen_gpu;
+  static const GpuCapabilities native = gpu_profile("native");
+  return native;
+}
+
 ContractionPlan plan_contraction(const Target& target, Precision precision,
                                  const ContractionSize& size) {
+  if (target.is_gpu()) return plan_gpu_contraction(target.gpu(), size);
   // Small products gain nothing from splitting, and often carry coordinates that must stay exact.
   const auto [m, n, k] = size.extents;
   const bool large = m >= 16 && n >= 32 && k >= 64;

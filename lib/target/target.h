@@ -1,9 +1,11 @@
 /// What a processor offers, as data, and the choices that follow from it.
 #pragma once
 
+#include <memory>
 #include <optional>
 
-#include "base/support.h"
+#include "base/gpu_capabilities.h"
+#include "target/virtual_device.h"
 
 namespace weft {
 
@@ -18,6 +20,7 @@ struct TileShape {
   bool operator==(const TileShape&) const = default;
 };
 
+/// The host's CPU and a GPU, and which of them code is for unless it says otherwise.
 struct Target {
   /// "native" or one of cpu_names().
   static Target cpu(std::string_view name);
@@ -25,6 +28,14 @@ struct Target {
 
   int64_t lanes(DType type) const { return vector_bytes / std::max<int64_t>(size_of(type), 4); }
 
+  /// This target, for code on the given device.
+  Target on(const VirtualDevice& device) const;
+  bool is_gpu() const { return kind == DeviceKind::Vulkan; }
+  /// The chosen GPU, or else this machine's first.
+  const GpuCapabilities& gpu() const;
+
+  DeviceKind kind = DeviceKind::Cpu;
+  std::shared_ptr<const GpuCapabilities> chosen_gpu;
   std::string architecture;
   std::vector<std::string> cpu_features;
   int64_t vector_bytes = 16;
@@ -43,6 +54,10 @@ struct ContractionSize {
   TileShape extents;
   /// Whether the right operand is a weight matrix: constant, with one reduction axis.
   bool by_weight_matrix;
+  int64_t batch;
+  /// The extent of the last reduction axis, and whether it is a constant.
+  int64_t last_depth;
+  bool is_static;
 };
 
 enum class OperandFormat : uint8_t {
@@ -53,6 +68,8 @@ enum class OperandFormat : uint8_t {
 struct ContractionPlan {
   TileShape tile;
   OperandFormat format;
+  /// How many parts of the last reduction axis are summed apart, and then added.
+  int64_t splits = 1;
 };
 
 /// Chooses the register tile and operand format. The packing of the operands follows from them.

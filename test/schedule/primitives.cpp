@@ -77,8 +77,9 @@ TEST_CASE_METHOD(Matmul, "an illegal step is refused and changes nothing") {
 }
 
 TEST_CASE_METHOD(Matmul, "every loop pass keeps the result") {
-  const driver::Options options{Target::cpu(GENERATE("x86-64", "x86-64-v4"))};
-  for (const auto& pass : driver::loop_passes(options)) {
+  Target target = Target::cpu(GENERATE("x86-64", "x86-64-v4"));
+  target.kind = GENERATE(DeviceKind::Cpu, DeviceKind::Vulkan);
+  for (const auto& pass : driver::loop_passes(target)) {
     pass.run(kernel);
     INFO(pass.name);
     CHECK(run(kernel) == expected);

@@ -1,4 +1,4 @@
-add_library(weft_cli STATIC bench.cpp numpy.cpp run.cpp)
+add_library(weft_cli STATIC bench.cpp devices.cpp numpy.cpp run.cpp)
 target_include_directories(weft_cli PUBLIC ..)
 target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_cli PUBLIC weft_runtime CLI11::CLI11 nlohmann_json::nlohmann_json ${ZIP_LIBRARY})

@@ -2,6 +2,7 @@
 #include "cli/compiler.h"
 #include "graph/text.h"
 #include "onnx/import.h"
+#include "target/gpu.h"
 
 namespace weft::cli {
 namespace {
@@ -15,9 +16,12 @@ bool is_graph_text(const std::filesystem::path& path) { return path.extension() 
 }  // namespace
 
 void CompileArguments::add_target_options(CLI::App& command) {
-  command.add_option("--target", "The device to compile for")
-      ->check(CLI::IsMember({"cpu"}))
-      ->type_name("TEXT");
+  command.add_option("--target", target, "The default device")
+      ->check(CLI::IsMember({"cpu", "vulkan"}))
+      ->capture_default_str();
+  command.add_option("--gpu", gpu, "The features and limits that Vulkan code may use")
+      ->check(CLI::IsMember(concatenated({"native"}, gpu_names())))
+      ->capture_default_str();
   command.add_option("--cpu", cpu, "The instructions that the code may use")
       ->check(CLI::IsMember(concatenated({"native"}, Target::cpu_names())))
       ->capture_default_str();
@@ -41,7 +45,11 @@ void CompileArguments::add_options(CLI::App& command) {
 }
 
 driver::Options CompileArguments::options() const {
-  return {Target::cpu(cpu), precision, verify_each, dump_ir};
+  Target chosen = Target::cpu(cpu);
+  chosen.kind = static_cast<DeviceKind>(index_of(kDeviceKindNames, target));
+  if (gpu != "native" || !physical_gpu.empty())
+    chosen.chosen_gpu = std::make_shared<GpuCapabilities>(gpu_profile(gpu, physical_gpu));
+  return {chosen, precision, verify_each, dump_ir};
 }
 
 Array read_array(const std::filesystem::path& path) {
@@ -73,10 +81,9 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
                    const ShapeArguments& sizes, Arrays& available,
                    const std::function<void(const std::filesystem::path&)>& use) {
   if (artifact::is_artifact(Bytes::map_file(path)) || path.extension() == ".weft") {
-    if (!arguments.bindings.empty() || arguments.cpu != "native" ||
-        arguments.precision != Precision::High) {
-      fail("{} is compiled already, so --bind, --cpu and --precision cannot change it",
-           path.string());
+    if (!arguments.bindings.empty() || arguments.target != "cpu" || arguments.cpu != "native" ||
+        arguments.gpu != "native" || arguments.precision != Precision::High) {
+      fail("{} is compiled already, so compile options cannot change it", path.string());
     }
     return use(path);
   }

@@ -7,7 +7,10 @@
 namespace weft::cli {
 
 struct CompileArguments {
+  std::string target = "cpu";
   std::string cpu = "native";
+  std::string gpu = "native";
+  std::string physical_gpu;  // The one that "native" reads.
   Precision precision = Precision::High;
   std::vector<std::string> bindings;
   std::string dump_ir;

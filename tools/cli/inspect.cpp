@@ -1,37 +1,39 @@
 #include "cli/compiler.h"
 #include "onnx/import.h"
-#include "runtime/model.h"
+#include "runtime/signature.h"
 
 namespace weft::cli {
 namespace {
 
 /// Reads only the header, so it works on an artifact for any machine.
 void print_artifact(const artifact::Header& header) {
-  const std::vector<TensorInfo> inputs = read_signature(header, *header.inputs());
-  for (const TensorInfo& input : inputs)
+  const artifact::Function& main = *header.main();
+  for (const TensorInfo& input : read_signature(main, *main.inputs()))
     fmt::println("input   {}: {}", input.name, describe(input));
-  for (const TensorInfo& output : read_signature(header, *header.outputs()))
+  for (const TensorInfo& weight : read_replaceable_weights(header))
+    fmt::println("weight  {}: {}", weight.name, describe(weight));
+  for (const TensorInfo& output : read_signature(main, *main.outputs()))
     fmt::println("output  {}: {}", output.name, describe(output));
-  const auto features =
-      mapped(*header.cpu_features(), [](const auto* feature) { return feature->str(); });
-  fmt::println("needs   {}",
-               fmt::join(concatenated({header.architecture()->str()}, features), " "));
-
-  const artifact::Instruction& arena = *header.shape_program()->Get(header.arena_bytes());
-  fmt::println("memory  weights {} bytes, code {} bytes, arena {}", header.weights()->size(),
-               header.cpu_code()->size(),
-               arena.opcode() == artifact::Opcode::Constant ? fmt::format("{} bytes", arena.a())
-                                                            : "by input shape");
-
-  std::vector<std::vector<std::string_view>> launches(header.kernels()->size());
-  for (uint32_t step = 0; step < header.steps()->size(); ++step) {
-    if (header.steps_type()->Get(step) != artifact::Step::Launch) continue;
-    const auto& launch = *header.steps()->GetAs<artifact::Launch>(step);
-    launches[launch.kernel()].push_back(launch.source()->string_view());
+  for (uint32_t number = 0; number < header.devices()->size(); ++number) {
+    const artifact::Device& device = *header.devices()->Get(number);
+    const artifact::Instruction& arena =
+        *main.shape_program()->Get(main.arena_bytes()->Get(number));
+    fmt::println("device  {}: weights {} bytes, arena {}", device.name()->string_view(),
+                 device.weights()->size(),
+                 arena.opcode() == artifact::Opcode::Constant ? fmt::format("{} bytes", arena.a())
+                                                              : "by input shape");
+    const auto needs = mapped(*device.requirements(), [](const artifact::Requirement* need) {
+      return need->name()->str() + (need->amount() != 1 ? fmt::format("={}", need->amount()) : "");
+    });
+    if (!needs.empty()) fmt::println("needs   {}", fmt::join(needs, " "));
   }
-  for (uint32_t kernel = 0; kernel < launches.size(); ++kernel) {
-    fmt::println("kernel  {} x{}: {}", header.kernels()->Get(kernel)->string_view(),
-                 launches[kernel].size(), launches[kernel].front());
+
+  std::map<uint32_t, std::vector<std::string_view>> launches;
+  for (const artifact::Launch* launch : artifact::launches_of(main))
+    launches[launch->kernel()].push_back(launch->source()->string_view());
+  for (const auto& [kernel, sources] : launches) {
+    fmt::println("kernel  {} x{}: {}", header.kernels()->Get(kernel)->name()->string_view(),
+                 sources.size(), sources.front());
   }
 }
 

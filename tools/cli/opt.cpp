@@ -2,6 +2,7 @@
 
 #include "cli/compiler.h"
 #include "codegen/llvm/codegen.h"
+#include "codegen/spirv/codegen.h"
 #include "driver/run_passes.h"
 #include "graph/passes/passes.h"
 
@@ -37,6 +38,14 @@ template <class Ir>
   fail("no pass '{}' for this IR; choose {}, {}", name, fmt::join(names, ", "), others);
 }
 
+std::string emit(const loop::Kernel& kernel, std::string_view form, const Target& target) {
+  if (form == "ir") return loop::print(kernel);
+  if (target.is_gpu()) return spirv::disassemble(spirv::compile(kernel, target.gpu()).words);
+  return llvm_codegen::compile(
+      kernel, target,
+      form == "llvm" ? llvm_codegen::Output::LlvmIr : llvm_codegen::Output::Assembly);
+}
+
 void run_opt(const Arguments& arguments) {
   driver::Options options = arguments.compile.options();
   options.verify_each = true;
@@ -67,15 +76,11 @@ void run_opt(const Arguments& arguments) {
     }
   }
 
-  const auto passes = take_passes(names, driver::loop_passes(options));
-  if (!names.empty()) refuse(names.front(), driver::loop_passes(options), "or all");
+  const auto passes = take_passes(names, driver::loop_passes(options.target));
+  if (!names.empty()) refuse(names.front(), driver::loop_passes(options.target), "or all");
   for (loop::Kernel& kernel : kernels) {
     driver::run_passes(kernel, passes, options, kernel.name);
-    const auto output =
-        arguments.emit == "llvm" ? llvm_codegen::Output::LlvmIr : llvm_codegen::Output::Assembly;
-    fmt::print("{}", arguments.emit == "ir"
-                         ? loop::print(kernel)
-                         : llvm_codegen::compile(kernel, options.target, output));
+    fmt::print("{}", emit(kernel, arguments.emit, options.target));
   }
 }
 

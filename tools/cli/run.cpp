@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/model.h"
+#include "runtime/signature.h"
 
 namespace weft::cli {
 namespace {
@@ -32,6 +32,19 @@ Arrays read_inputs(const std::vector<std::string>& specifications, const Front& 
   return inputs;
 }
 
+TensorView view_of(const Array& array) { return {array.type, array.shape, array.data.data()}; }
+
+/// Takes the inputs that name a replaceable weight.
+Model with_given_weights(const Model& model, Arrays& inputs) {
+  Arrays given;
+  std::map<std::string, TensorView> views;
+  for (const TensorInfo& weight : model.replaceable_weights()) {
+    if (inputs.contains(weight.name))
+      views[weight.name] = view_of(given.insert(inputs.extract(weight.name)).position->second);
+  }
+  return views.empty() ? model : model.with_weights(views);
+}
+
 std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
   const auto signature = mapped(model.inputs(), [](const TensorInfo& input) {
     return fmt::format("'{}' {}", input.name, describe(input));
@@ -46,7 +59,7 @@ std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs)
     const auto given = inputs.find(input.name);
     if (given == inputs.end())
       fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
-    return TensorView{given->second.type, given->second.shape, given->second.data.data()};
+    return view_of(given->second);
   });
 }
 
@@ -68,7 +81,7 @@ std::string summarize(const Array& array) {
     if (array[index].real() > array[highest].real()) highest = index;
     sum += array[index].real();
   }
-  const std::string elements =
+  std::string elements =
       fmt::format("  [{}{}]\n", fmt::join(listed, ", "), array.size() > kMostListed ? ", ..." : "");
   if (array.size() < 2) return elements;
   return elements + fmt::format("  min {}, mean {:.4g}, max {} at index {}\n", show(lowest),
@@ -115,7 +128,7 @@ void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
 
 void execute(const RunArguments& arguments, const Front& front, bool is_benchmark) {
   Arrays inputs = read_inputs(arguments.inputs, front);
-  const Model model = front.load(arguments, inputs);
+  const Model model = with_given_weights(front.load(arguments, inputs), inputs);
   if (is_benchmark) fill_missing_inputs(model, arguments.sizes, inputs);
   const std::vector<TensorView> views = arrange_inputs(model, inputs);
   {
@@ -186,6 +199,19 @@ void add_run_commands(CLI::App& app, const Front& front) {
         ->capture_default_str();
     command.add_option("--threads", arguments->threads, "Default: one for each CPU")
         ->check(CLI::PositiveNumber);
+    const auto choose_devices = [arguments](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) {
+        const auto [name, physical] =
+            split_assignment(text.find('=') == std::string::npos ? "=" + text : text);
+        arguments->load.devices[name] = physical;
+      }
+    };
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--device", choose_devices,
+            "The Vulkan device, by its number in 'devices' or part of its name")
+        ->type_name("[VIRTUAL=]PHYSICAL")
+        ->allow_extra_args(false);
     if (is_benchmark) {
       command.add_option("--seconds", arguments->seconds, "How long to measure")
           ->check(CLI::NonNegativeNumber)
@@ -199,6 +225,7 @@ void add_run_commands(CLI::App& app, const Front& front) {
     front.add_options(command);
     command.callback([=] { execute(*arguments, front, is_benchmark); });
   }
+  add_devices_command(app);
 }
 
 int run_program(int argc, char** argv, const std::string& description,

@@ -21,6 +21,7 @@ struct RunArguments {
   std::string expect;
   double tolerance = 1e-4;
   int threads = 0;
+  LoadOptions load;
   double seconds = 2;
   bool profile = false;
   bool json = false;
@@ -33,12 +34,16 @@ struct Front {
   std::function<void(CLI::App&)> add_options = [](CLI::App&) {};
   std::function<Array(const std::filesystem::path&)> read_array = read_npy;
   /// Makes the model. It may use up inputs, by binding them at compile time.
-  std::function<Model(const RunArguments&, Arrays&)> load =
-      [](const RunArguments& arguments, Arrays&) { return Model::load(arguments.model); };
+  std::function<Model(const RunArguments&, Arrays&)> load = [](const RunArguments& arguments,
+                                                               Arrays&) {
+    return Model::load(arguments.model, arguments.load);
+  };
 };
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes);
+/// Adds run, bench and devices.
 void add_run_commands(CLI::App& app, const Front& front);
+void add_devices_command(CLI::App& app);
 
 /// Splits NAME=VALUE at the first equals sign.
 std::pair<std::string, std::string> split_assignment(const std::string& text);

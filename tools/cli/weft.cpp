@@ -8,9 +8,11 @@ int main(int argc, char** argv) {
                     .load =
                         [&](const RunArguments& arguments, Arrays& inputs) {
                           weft::Model model;
+                          if (!arguments.load.devices.empty())
+                            compile.physical_gpu = arguments.load.devices.begin()->second;
                           with_artifact(arguments.model, compile, arguments.sizes, inputs,
                                         [&](const std::filesystem::path& path) {
-                                          model = weft::Model::load(path);
+                                          model = weft::Model::load(path, arguments.load);
                                         });
                           return model;
                         }};

@@ -1,18 +1,9 @@
 /// Lowered loop IR to native code. No LLVM type appears here.
 #pragma once
 
-#include "loop/ir.h"
+#include "loop/launch.h"
 
 namespace weft::llvm_codegen {
-
-/// What the host needs to launch a kernel. Its arguments are the kernel's parameters, then
-/// `scalars`.
-struct Launch {
-  std::vector<Expr> scalars;
-  Expr tasks;
-  Expr scratch_bytes;
-};
-Launch describe_launch(const loop::Kernel& kernel);
 
 /// Where a local buffer lies in a thread's scratch. Those small enough for the stack are absent.
 struct ScratchPlan {
@@ -20,9 +11,6 @@ struct ScratchPlan {
   Expr bytes = 0;
 };
 ScratchPlan plan_scratch(const loop::Kernel& kernel);
-
-/// The parallel loop that is the whole kernel, if there is one.
-const loop::Stmt* task_loop(const loop::Kernel& kernel);
 
 enum class Output : uint8_t { Object, Assembly, LlvmIr };
 

@@ -29,17 +29,24 @@ class KernelEmitter {
     for (const Expr& symbol : symbols_of(kernel_))
       exprs_.define_symbol(symbol, function_.getArg(next++));
     amx_.begin();
-    if (const Stmt* tasks = task_loop(kernel_)) {
-      emit_loop(*tasks, function_.getArg(kBegin), function_.getArg(kEnd));
-    } else {
-      emit(kernel_.body);
-    }
+    Grid grid(kernel_);
+    const Axis task{Expr::var("task"), simplify(grid.volume())};
+    substitute(grid.body, grid.position_of(task.var));
+    emit_loop({For{task}, std::move(grid.body)}, function_.getArg(kBegin), function_.getArg(kEnd));
     amx_.end();
     builder_.CreateRetVoid();
   }
 
  private:
   void emit(const Body& body) {
+    const auto is_local = [](const Stmt& stmt) {
+      return stmt.as<Allocate>() && stmt.as<Allocate>()->scope == Scope::Local;
+    };
+    if (std::ranges::any_of(body, is_local) && std::ranges::any_of(body, holds_thread_loop)) {
+      fail(
+          "a CPU runs threads one after another, so their local buffers must be declared inside "
+          "their loop");
+    }
     for (const Stmt& stmt : body)
       std::visit([&](const auto& node) { emit(node, stmt); }, stmt.node);
   }
@@ -72,6 +79,7 @@ class KernelEmitter {
                                                             exprs_.emit(offset->second)));
   }
 
+  static void emit(const Barrier& /*barrier*/, const Stmt& /*stmt*/) {}
   void emit(const Store& store, const Stmt& /*stmt*/) { exprs_.emit_store(store); }
   void emit(const Tile& /*tile*/, const Stmt& stmt) { amx_.emit(stmt); }
 

@@ -6,25 +6,18 @@ namespace weft::graph {
 void eliminate_common_subexpressions(Module& module) {
   Function& function = module.main();
   std::unordered_map<Buffer, Buffer> replacements;
-  const auto replace = [&](Buffer& tensor) {
-    if (const auto found = replacements.find(tensor); found != replacements.end())
-      tensor = found->second;
+  const auto replaced = [&](const Buffer& tensor) {
+    const auto found = replacements.find(tensor);
+    return found != replacements.end() ? found->second : tensor;
   };
   // With the same variables for their axes, equal formulas have the same node as their value.
   std::vector<Expr> canonical_vars;
   std::unordered_map<Expr, std::vector<const Binding*>> seen;
 
   for (Binding& binding : function.body) {
-    if (auto* view = std::get_if<View>(&binding.op)) replace(view->source);
-    if (auto* call = std::get_if<Call>(&binding.op)) std::ranges::for_each(call->args, replace);
-    Formula* formula = binding.formula();
+    binding.replace_operands(replaced);
+    const Formula* formula = binding.formula();
     if (formula == nullptr) continue;
-    formula->value = rewrite(formula->value, [&](const Expr& node) {
-      if (!node.is(Op::Load)) return node;
-      Buffer source = node.buffer();
-      replace(source);
-      return source(node.args());
-    });
 
     const std::vector<Expr> vars = vars_of(formula->all_axes());
     while (canonical_vars.size() < vars.size()) canonical_vars.push_back(Expr::var("axis"));
@@ -42,7 +35,7 @@ void eliminate_common_subexpressions(Module& module) {
       replacements[binding.tensor()] = (*same)->tensor();
     }
   }
-  for (Result& result : function.results) replace(result.tensor);
+  for (Result& result : function.results) result.tensor = replaced(result.tensor);
   std::erase_if(function.body,
                 [&](const Binding& binding) { return replacements.contains(binding.tensor()); });
 }

@@ -1,4 +1,5 @@
 #include "arith/simplify.h"
+#include "graph/binding_limit.h"
 #include "graph/outline.h"
 #include "graph/passes/passes.h"
 
@@ -23,8 +24,8 @@ struct Group {
 
 class Fuser {
  public:
-  explicit Fuser(const Function& function)
-      : users_(count_users(function)), weights_(find_weights(function)) {}
+  Fuser(const Function& function, const Target& target)
+      : limit_(function, target), users_(count_users(function)), weights_(find_weights(function)) {}
 
   std::vector<Group> group(std::vector<Binding> body) {
     std::vector<Group> groups;
@@ -59,9 +60,10 @@ class Fuser {
 
   /// Whether a formula is best with a kernel to itself and its epilogue. Weights are divided among
   /// threads by columns, and a column reduction unrolls over rows, so neither shares rows.
-  bool stands_alone(const Formula& formula) const {
+  /// On a GPU a row belongs to one workgroup, which has no room for a tile as well.
+  bool stands_alone(const Formula& formula, bool on_gpu) const {
     if (!formula.is_contraction()) return !formula.is_map() && !formula.reduces_rows();
-    return !formula.tile ||
+    return on_gpu || !formula.tile ||
            std::ranges::any_of(buffers_read(formula.value),
                                [&](const Buffer& operand) { return weights_.contains(operand); });
   }
@@ -82,8 +84,23 @@ class Fuser {
                              users_[first.tensor()] == 1 &&
                              formula->is_pointwise_in(first.tensor());
     if (!is_epilogue && !can_share_rows(group, *formula, row_axes)) return false;
+    if (!can_bind(group, binding)) return false;
     group.row_axes = row_axes;
     return true;
+  }
+
+  bool can_bind(const Group& group, const Binding& last) const {
+    if (!last.device().is_gpu()) return true;
+    const Function kernel{.name = "", .body = concatenated(group.members, {last})};
+    auto inner_users = count_users(kernel);
+    const int64_t outputs = std::ranges::count_if(kernel.body, [&](const Binding& member) {
+      return !users_.contains(member.tensor()) ||
+             users_.at(member.tensor()) > inner_users[member.tensor()];
+    });
+    return limit_.allows(
+        last.device(),
+        mapped(kernel.body, [](const Binding& member) { return member.formula()->value; }), outputs,
+        mapped(kernel.body, &Binding::tensor));
   }
 
   bool can_share_rows(const Group& group, const Formula& formula, size_t row_axes) const {
@@ -92,7 +109,10 @@ class Fuser {
     std::vector<size_t> tiled_rows;
     int64_t work = 0;
     for (const Formula* stage : stages) {
-      if (stands_alone(*stage)) return false;
+      const bool on_gpu = group.members.front().device().is_gpu();
+      if (stands_alone(*stage, on_gpu) ||
+          (on_gpu && !stage->is_map() && stage->axes.size() != row_axes))
+        return false;
       work = std::max(work, typical_size(product(extents_of(stage->all_axes()))));
       if (!stage->tile) continue;
       if (row_axes + 1 != stage->axes.size()) return false;
@@ -109,6 +129,7 @@ class Fuser {
     return rows >= kEnoughRows || work <= kLittleWork;
   }
 
+  BindingLimit limit_;
   std::unordered_map<Buffer, int64_t> users_;
   std::unordered_set<Buffer> weights_;
 };
@@ -124,16 +145,18 @@ std::string_view describe(const std::vector<Binding>& members) {
   return count(Formula::Kind::Reduce) > 0 ? "reduce" : "map";
 }
 
-void fuse_function(Function& function, std::vector<Function>& kernels) {
+void fuse_function(Function& function, const Target& target, std::vector<Function>& kernels) {
+  const std::unordered_map<Buffer, Value> values = values_of(function);
   for (Binding& binding : function.body) {
     const Formula* map = binding.formula();
     if (map != nullptr && map->is_map() && map->value.is(Op::Load) &&
-        map->reads_in_place(map->value)) {
+        map->reads_in_place(map->value) &&
+        values.at(map->value.buffer()).virtual_device == binding.device()) {
       binding.op = View{map->value.buffer()};
     }
   }
   const Outliner outliner(function);
-  Fuser fuser(function);
+  Fuser fuser(function, target);
   for (Group& group : fuser.group(std::exchange(function.body, {}))) {
     if (group.members.front().formula() == nullptr) {
       function.body.push_back(std::move(group.members.front()));
@@ -148,11 +171,11 @@ void fuse_function(Function& function, std::vector<Function>& kernels) {
 
 }  // namespace
 
-void fuse_kernels(Module& module) {
+void fuse_kernels(Module& module, const Target& target) {
   std::vector<Function> kernels;
   for (Function& function : module.functions) {
-    if (&function == &module.main() || function.name == kInitFunction)
-      fuse_function(function, kernels);
+    if (&function == &module.main() || works_on_weights(function.name))
+      fuse_function(function, target, kernels);
   }
   module.functions = concatenated(std::move(kernels), module.functions);
 }

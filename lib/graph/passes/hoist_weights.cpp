@@ -2,29 +2,64 @@
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
+namespace {
+
+/// Puts a binding in one group with all those whose values it reads.
+void join(std::vector<std::vector<Binding>>& groups, const Binding& binding) {
+  const std::vector<Buffer> operands = binding.operands();
+  const auto is_read = [&](const Binding& member) { return contains(operands, member.tensor()); };
+  std::vector<Binding> joined;
+  for (std::vector<Binding>& group : groups) {
+    if (std::ranges::any_of(group, is_read))
+      joined = concatenated(std::move(joined), std::exchange(group, {}));
+  }
+  std::erase_if(groups, std::mem_fn(&std::vector<Binding>::empty));
+  groups.push_back(concatenated(std::move(joined), {binding}));
+}
+
+}  // namespace
 
 void hoist_weights(Module& module) {
+  if (std::ranges::any_of(module.functions, works_on_weights, &Function::name)) return;
   Function& function = module.main();
   const std::unordered_set<Buffer> weights = find_weights(function);
-  const Outliner outliner(function);
-  std::vector<Binding> constants;
-  std::vector<Binding> hoisted;
+  std::unordered_set<Buffer> replaceable;
+  std::vector<Binding> front;
+  std::vector<Binding> fixed;
+  std::vector<std::vector<Binding>> repackings;
   std::vector<Binding> rest;
-  for (const Binding& binding : function.body) {
-    const bool is_constant = std::holds_alternative<Constant>(binding.op);
-    if (std::holds_alternative<Call>(binding.op)) return;  // The pass has run already.
-    (is_constant                          ? constants
-     : weights.contains(binding.tensor()) ? hoisted
-                                          : rest)
-        .push_back(binding);
+  for (Binding& binding : function.body) {
+    if (!weights.contains(binding.tensor())) {
+      rest.push_back(binding);
+      continue;
+    }
+    for (Value& result : binding.results) result.virtual_device = VirtualDevice::host();
+    if (const auto* constant = std::get_if<Constant>(&binding.op)) {
+      if (!constant->replaceable_as.empty()) replaceable.insert(binding.tensor());
+      front.push_back(binding);
+    } else if (std::ranges::any_of(binding.operands(), [&](const Buffer& operand) {
+                 return replaceable.contains(operand);
+               })) {
+      replaceable.insert(binding.tensor());
+      join(repackings, binding);
+    } else {
+      fixed.push_back(binding);
+    }
   }
-  if (hoisted.empty()) return;
 
-  auto [init, call] = outliner.outline(std::string(kInitFunction), std::move(hoisted));
-  for (Value& result : call.results) result.location.clear();
-  constants.push_back(std::move(call));
-  function.body = concatenated(std::move(constants), rest);
-  module.functions.insert(module.functions.end() - 1, std::move(init));
+  const Outliner outliner(function);
+  std::vector<Function> hoisted;
+  const auto hoist = [&](std::string name, std::vector<Binding> bindings) {
+    auto [callee, call] = outliner.outline(std::move(name), std::move(bindings));
+    for (Value& result : call.results) result.location.clear();
+    front.push_back(std::move(call));
+    hoisted.push_back(std::move(callee));
+  };
+  if (!fixed.empty()) hoist(std::string(kInitFunction), std::move(fixed));
+  for (std::vector<Binding>& group : repackings)
+    hoist(fmt::format("{}{}", kRepackPrefix, hoisted.size()), std::move(group));
+  function.body = concatenated(std::move(front), rest);
+  module.functions.insert(module.functions.end() - 1, hoisted.begin(), hoisted.end());
 }
 
 }  // namespace weft::graph

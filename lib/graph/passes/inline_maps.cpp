@@ -1,4 +1,5 @@
 #include "arith/simplify.h"
+#include "graph/binding_limit.h"
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
@@ -11,12 +12,20 @@ bool only_moves(const Formula& map) {
   return map.value.is(Op::Load) && std::ranges::none_of(map.value.args(), &Expr::reads_memory);
 }
 
+/// Padding is a guard around a load, which a window can afford at every tap.
+bool only_pads(const Formula& map) {
+  return map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
+}
+
 bool same_size(const Shape& a, const Shape& b) { return simplify(product(a) - product(b)) == 0; }
 
 class Inliner {
  public:
-  explicit Inliner(Function& function)
-      : function_(function), users_(count_users(function)), weights_(find_weights(function)) {
+  Inliner(Function& function, const Target& target)
+      : function_(function),
+        limit_(function, target),
+        users_(count_users(function)),
+        weights_(find_weights(function)) {
     for (const Binding& binding : function.body) {
       if (binding.formula() != nullptr) definitions_[binding.tensor()] = &binding;
     }
@@ -43,15 +52,19 @@ class Inliner {
  private:
   void run(const std::function<bool(const Binding&, const Binding&)>& wanted) {
     for (Binding& consumer : function_.body) {
-      // The operands of a tiled contraction have been packed on purpose.
-      if (consumer.formula() == nullptr || consumer.formula()->tile) continue;
+      if (consumer.formula() == nullptr) continue;
       const auto try_operand = [&](const Buffer& operand) {
         const auto found = definitions_.find(operand);
         if (found == definitions_.end()) return false;
         const Binding& producer = *found->second;
-        return producer.formula()->is_map() &&
-               producer.results.front().virtual_device == consumer.results.front().virtual_device &&
-               wanted(producer, consumer) && inline_into(consumer, producer);
+        const Formula& map = *producer.formula();
+        const bool is_weight = weights_.contains(operand);
+        if (!map.is_map() || (!is_weight && producer.device() != consumer.device())) return false;
+        // A tiled contraction's operands have been packed on purpose. A GPU pads as it stages them.
+        const bool stages =
+            consumer.device().is_gpu() && !is_weight && (only_moves(map) || only_pads(map));
+        return (consumer.formula()->tile ? stages : wanted(producer, consumer)) &&
+               inline_into(consumer, producer);
       };
       while (std::ranges::any_of(consumer.operands(), try_operand)) {
       }
@@ -65,6 +78,8 @@ class Inliner {
                       [&](const auto& indices) { return producer.formula()->at(indices); }));
     if (node_count(value) > kMostNodes || count_checks(value) < count_checks(formula.value))
       return false;
+
+    if (!limit_.allows(consumer.device(), {value})) return false;
 
     for (const Buffer& operand : consumer.operands()) --users_[operand];
     formula.value = value;
@@ -102,10 +117,7 @@ class Inliner {
     const bool one_to_one = same_size(shape, extents_of(user.all_axes()));
     if (finishes_reduction(producer))
       return user.is_map() && one_to_one && collect(user.value, Op::If).empty();
-    // Padding is a guard around a load, which a window can afford at every tap.
-    const bool is_padding =
-        map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
-    if (!user.is_map()) return one_to_one || is_padding;
+    if (!user.is_map()) return one_to_one || only_pads(map);
     return std::ranges::all_of(user.axes, [&](const Axis& axis) {
       // Both halves of a split float come from one evaluation.
       return axis.extent == 1 || axis.extent == 2 || uses(loads.front(), axis.var);
@@ -121,6 +133,7 @@ class Inliner {
   }
 
   Function& function_;
+  BindingLimit limit_;
   std::unordered_map<Buffer, int64_t> users_;
   std::unordered_set<Buffer> weights_;
   std::unordered_map<Buffer, const Binding*> definitions_;
@@ -128,10 +141,10 @@ class Inliner {
 
 }  // namespace
 
-void inline_maps(Module& module) {
-  Inliner(module.main()).inline_free_maps();
+void inline_maps(Module& module, const Target& target) {
+  Inliner(module.main(), target).inline_free_maps();
   eliminate_dead_code(module);
-  Inliner(module.main()).inline_single_uses();
+  Inliner(module.main(), target).inline_single_uses();
   eliminate_dead_code(module);
 }
 

@@ -10,8 +10,19 @@ loop::Kernel lower_to_loops(const Function& function) {
     return buffers[tensor] =
                Buffer(fmt::format("{}{}", role, number), tensor.type(), tensor.shape());
   };
-  for (const Value& param : function.params)
+  for (const Value& param : function.params) {
     kernel.inputs.push_back(declare(param.tensor, "in", kernel.inputs.size()));
+    if (param.tensor.rank() > 0 || is_host_scalar(param)) continue;
+    // Rank 0 would make it a scalar argument, and only the device has its value.
+    buffers[param.tensor] = kernel.inputs.back() =
+        Buffer(kernel.inputs.back().name(), param.tensor.type(), {1});
+  }
+  const auto load_from_kernel = [&](const Expr& node) {
+    if (!node.is(Op::Load)) return node;
+    std::vector<Expr> indices = node.args();
+    indices.resize(buffers.at(node.buffer()).rank(), 0);
+    return buffers.at(node.buffer())(indices);
+  };
   for (const Result& result : function.results) {
     if (buffers.contains(result.tensor))
       fail("kernel @{} returns %{} without computing it", function.name, result.tensor.name());
@@ -31,9 +42,7 @@ loop::Kernel lower_to_loops(const Function& function) {
     formula.reduce_axes = make_axes(extents_of(formula.reduce_axes), "k");
     formula.value =
         rewrite(substitute(formula.value, zip_map(old_vars, vars_of(formula.all_axes()))),
-                [&](const Expr& node) {
-                  return node.is(Op::Load) ? buffers.at(node.buffer())(node.args()) : node;
-                });
+                load_from_kernel);
     loop::splice(kernel.body, loop::nest_block(buffers.at(binding.tensor()), formula));
   }
   return kernel;

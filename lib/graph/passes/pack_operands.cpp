@@ -70,7 +70,6 @@ class Packer {
 
   void pack_contraction(Formula& formula) {
     if (formula.axes.size() < 2 || formula.reduce_axes.empty()) return;
-    Expr left = formula.value.arg(0);
     const Expr right = formula.value.arg(1);
     const Axis rows = formula.axes[formula.row_axis()];
     const Axis columns = formula.axes.back();
@@ -79,18 +78,54 @@ class Packer {
                                   formula.reduce_axes.size() == 1 && outer.size() == 1;
     const TileShape extents{typical_size(rows.extent), typical_size(columns.extent),
                             typical_size(product(extents_of(formula.reduce_axes)))};
+    const Expr& depth = formula.reduce_axes.back().extent;
+    const int64_t batch =
+        std::max<int64_t>(typical_size(product(extents_of(outer))) / extents.m, 1);
     const ContractionPlan plan =
-        plan_contraction(target_, precision_, {formula.value.type(), extents, by_weight_matrix});
+        plan_contraction(target_.on(reader_->device()), precision_,
+                         {formula.value.type(), extents, by_weight_matrix, batch,
+                          typical_size(depth), depth.as_integer().has_value()});
     formula.tile = plan.tile;
     if (plan.format == OperandFormat::SplitFloat) return split_operands(formula, plan.tile);
+    if (plan.splits > 1) return split_reduction(formula, plan.splits);
+    pack_panels(formula);
+  }
+
+  /// Sums parts of the last reduction axis in a contraction of their own, and leaves `formula` to
+  /// add them.
+  void split_reduction(Formula& formula, int64_t splits) {
+    const Axis part{Expr::var("part"), splits};
+    Formula partial = formula;
+    Axis& depth = partial.reduce_axes.back();
+    depth.extent = depth.extent / splits;
+    partial.axes.insert(partial.axes.begin(), part);
+    partial.value = Simplifier(partial.all_axes())(
+        substitute(partial.value, {{depth.var, part.var * depth.extent + depth.var}}));
+    pack_panels(partial);
+    body_.push_back(reader_->helper("partial", partial));
+    formula = {Formula::Kind::Reduce,
+               formula.axes,
+               {part},
+               Op::Add,
+               body_.back().tensor()(vars_of(partial.axes))};
+  }
+
+  void pack_panels(Formula& formula) {
+    Expr left = formula.value.arg(0);
+    const Expr right = formula.value.arg(1);
+    const Axis columns = formula.axes.back();
+    const std::vector<Axis> outer(formula.axes.begin(), formula.axes.end() - 1);
+    // A GPU rearranges activations as it stages them.
+    const bool on_gpu = reader_->device().is_gpu();
+    if (on_gpu && !(right.is(Op::Load) && weights_.contains(right.buffer()))) return;
 
     // The left operand is read where it lies, unless the inner loop would have to divide to find
     // it.
     const auto is_linear = [&](const Axis& axis) { return formula.stride(left, axis).has_value(); };
-    if (!left.is(Op::Load) || !std::ranges::all_of(formula.reduce_axes, is_linear)) {
+    if (!on_gpu && (!left.is(Op::Load) || !std::ranges::all_of(formula.reduce_axes, is_linear))) {
       left = copy_in_order(formula.all_axes(), left);
     }
-    const int64_t width = plan.tile.n;
+    const int64_t width = formula.tile->n;
     std::vector<PackedAxis> layout = axes_used(outer, right);
     const size_t panel = layout.size();
     layout.push_back({ceil_div(columns.extent, width), columns.var / width});

@@ -18,12 +18,22 @@ void eliminate_common_subexpressions(Module& module);
 /// Removes the bindings that no result depends on.
 void eliminate_dead_code(Module& module);
 
+/// Gives every value a device, and inserts the copies between them.
+void plan_devices(Module& module, const VirtualDevice& default_device);
+
+/// Copies each operand that is on another device than its reader, once for each device. Weights and
+/// the host's scalars need no copy.
+void insert_copies(Function& function);
+
+/// Splits a map that reads more tensors than its device can bind, such as a long concatenation.
+void limit_operands(Module& module, const Target& target);
+
 /// Puts a map's formula in the place of its loads, where that repeats no work. A map that only
 /// moves elements always goes; one that finishes a reduction stays, to become its epilogue.
 ///
 ///   %t = map [i, j] %x[j, i]
 ///   %y = map [i, j] exp(%t[i, j])    =>    %y = map [i, j] exp(%x[j, i])
-void inline_maps(Module& module);
+void inline_maps(Module& module, const Target& target);
 
 /// Moves a constant scale on a contraction's result into its weights. This is what folds a
 /// BatchNormalization into the convolution before it.
@@ -42,12 +52,12 @@ void choose_layouts(Module& module);
 ///   %w[k, n]    =>    %w.packed[n / 64, k, n % 64]
 void pack_operands(Module& module, const Target& target, Precision precision);
 
-/// Moves all work on weights alone into the function @init.
+/// Moves all work on weights alone into @init, or into a @repack function if they are replaceable.
 void hoist_weights(Module& module);
 
 /// Groups formulas into functions that each become one kernel: a reduction with its epilogue, or a
 /// chain of them over the same rows. A map that leaves every element in place becomes a view.
-void fuse_kernels(Module& module);
+void fuse_kernels(Module& module, const Target& target);
 
 /// One block for each formula of a fused function. Names are canonical, so kernels that do the
 /// same work print the same.

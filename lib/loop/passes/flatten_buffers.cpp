@@ -6,6 +6,7 @@ namespace weft::loop {
 void flatten_buffers(Kernel& kernel) {
   std::unordered_map<Buffer, Buffer> flat;
   const auto flatten = [&](Buffer& buffer) {
+    if (buffer.rank() == 0) return;
     if (!flat.contains(buffer)) {
       flat[buffer] = Buffer(buffer.name(), buffer.type(), {simplify(product(buffer.shape()))});
     }

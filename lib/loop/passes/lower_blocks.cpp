@@ -31,7 +31,8 @@ std::vector<Start> lower(Body& body, std::vector<const For*>& outer) {
     if (const auto* found = stmt.as<Block>()) {
       const Block block = *found;
       const bool across_lanes =
-          !outer.empty() && outer.back()->reduces && outer.back()->kind == LoopKind::Vectorized;
+          !outer.empty() && outer.back()->reduces &&
+          (outer.back()->kind == LoopKind::Vectorized || outer.back()->kind == LoopKind::Thread);
       stmt.node = update_of(block, across_lanes);
       if (!block.formula.reduce_axes.empty()) {
         const Expr identity = identity_of(block.formula.combiner, block.buffer.type());

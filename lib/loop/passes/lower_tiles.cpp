@@ -47,7 +47,7 @@ void lower_tiles(Kernel& kernel, const Target& target) {
   transform(kernel.body, [&](Stmt stmt) -> Body {
     if (auto* allocate = stmt.as<Allocate>()) {
       if (contains(operands, allocate->buffer)) return {};
-      allocate->scope = Scope::Local;
+      if (allocate->scope == Scope::Tile) allocate->scope = Scope::Local;
     }
     if (stmt.as<Tile>() == nullptr) return single(std::move(stmt));
     TileParts parts = parts_of_tile(stmt);

@@ -26,13 +26,35 @@ void update_buffer_axes(Kernel& kernel);
 ///   allocate %t: f32[128] ... %t[o * 8 + i], i < 8    =>    %t: f32[8] ... %t[i]
 void resize_buffers(Kernel& kernel);
 
+/// Lengthens the rows of a shared buffer by one vector, so that a column falls in different banks.
+///
+///   allocate %t: f32[64, 16] shared    =>    %t: f32[64, 20]
+void pad_shared_buffers(Kernel& kernel);
+
 /// Turns tile operations into unrolled vector loops, unless the target has a matrix unit for them.
 void lower_tiles(Kernel& kernel, const Target& target);
 
 /// Copies the body of each unrolled loop. Iterations that may be past the extent get a guard.
-void unroll_loops(Kernel& kernel);
+/// A GPU's vectorized loops are unrolled too, and its back end joins their loads and stores.
+void unroll_loops(Kernel& kernel, const Target& target);
 
-/// Gives every buffer one axis.
+/// In a pipelined loop, has the threads that stage inputs hold the next iteration's in registers.
+///
+///                                                  for t thread { %ahead[] = %x[0, t] }
+///   for k pipelined {                              for k {
+///     for t thread { %s[t] = %x[k, t] }    =>        for t thread { %s[t] = %ahead[] }
+///     ...                                            for t thread { %ahead[] = %x[k + 1, t] } ...
+void pipeline_loops(Kernel& kernel);
+
+/// Puts a barrier wherever one thread may touch what another has written, or overwrite what another
+/// has read, since the last one.
+void insert_barriers(Kernel& kernel);
+
+/// For a GPU without 64-bit integers, turns those in memory, and arithmetic on them, into pairs of
+/// words. Indices stay.
+void split_wide_integers(Kernel& kernel, const Target& target);
+
+/// Gives every buffer at most one axis.
 ///
 ///   %x: f32[4, 8] ... %x[i, j]    =>    %x: f32[32] ... %x[i * 8 + j]
 void flatten_buffers(Kernel& kernel);
@@ -40,7 +62,7 @@ void flatten_buffers(Kernel& kernel);
 /// Drops a tile load that brings in what the tile already holds.
 void reuse_tiles(Kernel& kernel);
 
-/// Applies expand_math to every expression.
-void expand_kernel_math(Kernel& kernel);
+/// Applies expand_math to every expression, and on a GPU expand_gpu_math before it.
+void expand_kernel_math(Kernel& kernel, const Target& target);
 
 }  // namespace weft::loop

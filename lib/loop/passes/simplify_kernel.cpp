@@ -1,5 +1,6 @@
 #include "arith/math.h"
 #include "arith/simplify.h"
+#include "loop/launch.h"
 #include "loop/passes/passes.h"
 
 namespace weft::loop {
@@ -22,7 +23,11 @@ Body simplified(Body body, Simplifier& simplify, bool in_tile) {
     if (repeats && simplify.range_of(repeats).max <= 0) continue;
     stmt.body = simplified(std::move(stmt.body), simplify, in_tile || stmt.as<Tile>() != nullptr);
     if (repeats && stmt.body.empty()) continue;
-    if (repeats == 1 && !in_tile) {
+    const auto* branch = stmt.as<If>();
+    if (branch != nullptr && !result.empty() && result.back().node == stmt.node &&
+        !branch->condition.reads_memory()) {
+      splice(result.back().body, std::move(stmt.body));
+    } else if (repeats == 1 && !in_tile && !is_thread_loop(stmt)) {
       if (const auto* loop = stmt.as<For>()) substitute(stmt.body, {{loop->axis.var, 0}});
       splice(result, std::move(stmt.body));
     } else {
@@ -39,6 +44,9 @@ void simplify_kernel(Kernel& kernel) {
   kernel.body = simplified(std::move(kernel.body), simplify, false);
 }
 
-void expand_kernel_math(Kernel& kernel) { rewrite_exprs(kernel.body, expand_math); }
+void expand_kernel_math(Kernel& kernel, const Target& target) {
+  if (target.is_gpu()) rewrite_exprs(kernel.body, expand_gpu_math);
+  rewrite_exprs(kernel.body, expand_math);
+}
 
 }  // namespace weft::loop

@@ -4,13 +4,14 @@
 namespace weft::loop {
 namespace {
 
-Body unrolled(Body body, Simplifier& simplify) {
+Body unrolled(Body body, Simplifier& simplify, bool vectors_too) {
   Body result;
   for (Stmt& stmt : body) {
     const auto* loop = stmt.as<For>();
     if (loop != nullptr) simplify.bind(loop->axis);
-    stmt.body = unrolled(std::move(stmt.body), simplify);
-    if (loop == nullptr || loop->kind != LoopKind::Unrolled) {
+    stmt.body = unrolled(std::move(stmt.body), simplify, vectors_too);
+    if (loop == nullptr || !(loop->kind == LoopKind::Unrolled ||
+                             (vectors_too && loop->kind == LoopKind::Vectorized))) {
       result.push_back(std::move(stmt));
       continue;
     }
@@ -27,9 +28,9 @@ Body unrolled(Body body, Simplifier& simplify) {
 
 }  // namespace
 
-void unroll_loops(Kernel& kernel) {
+void unroll_loops(Kernel& kernel, const Target& target) {
   Simplifier simplify;
-  kernel.body = unrolled(std::move(kernel.body), simplify);
+  kernel.body = unrolled(std::move(kernel.body), simplify, target.is_gpu());
 }
 
 }  // namespace weft::loop

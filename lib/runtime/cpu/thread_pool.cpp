@@ -36,6 +36,23 @@ int available_cpus() {
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }
 
+void for_each_in_parallel(size_t count, const std::function<void(size_t)>& body) {
+  std::vector<std::exception_ptr> failures(count);
+  ThreadPool(available_cpus())
+      .run(static_cast<int64_t>(count), [&](int64_t begin, int64_t end, int) {
+        for (int64_t index = begin; index < end; ++index) {
+          try {
+            body(index);
+          } catch (...) {
+            failures[index] = std::current_exception();
+          }
+        }
+      });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) {

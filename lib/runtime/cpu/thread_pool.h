@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -9,6 +10,10 @@ namespace weft::cpu {
 
 /// How many CPUs the process's affinity mask allows.
 int available_cpus();
+
+/// Calls body(index) for each index below `count`, on all CPUs. Once all have finished, rethrows
+/// the failure with the lowest index.
+void for_each_in_parallel(size_t count, const std::function<void(size_t)>& body);
 
 /// Runs a range of tasks on the calling thread and a fixed set of workers.
 ///

@@ -12,23 +12,8 @@ constexpr int64_t kLeastParallelWork = 8192;
 /// Enough tasks to keep the threads of a large machine even.
 constexpr int64_t kEnoughTasks = 32;
 
-int64_t typical_count(const std::vector<Axis>& axes) {
-  return typical_size(product(extents_of(axes)));
-}
-
 void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
   if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
-}
-
-/// The kernel as one reduction and its epilogue, if that is all it is. Adds an epilogue that copies
-/// if there is none.
-std::optional<Stage> as_one_stage(Schedule& schedule) {
-  const std::vector<Buffer> blocks = schedule.blocks();
-  if (blocks.size() == 1) return Stage{schedule.cache_write(blocks[0]), blocks[0]};
-  if (blocks.size() > 2 || !schedule.formula(blocks[1]).is_pointwise_in(blocks[0]))
-    return std::nullopt;
-  if (contains(schedule.kernel().outputs, blocks[0])) return std::nullopt;
-  return Stage{blocks[0], blocks[1]};
 }
 
 /// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel
@@ -135,20 +120,6 @@ bool schedule_map(Schedule& schedule, const Target& target, int64_t work) {
   return true;
 }
 
-/// How many leading axes every block has in common and reads from the others at its own position.
-size_t shared_row_axes(const Schedule& schedule) {
-  const std::vector<Buffer> blocks = schedule.blocks();
-  size_t count = blocks.front().rank();
-  for (const Buffer& block : blocks) {
-    const Formula formula = schedule.formula(block);
-    count = std::min(count, block.rank() - (formula.tile ? 1 : 0));
-    for (const Expr& load : collect(formula.value, Op::Load)) {
-      if (contains(blocks, load.buffer())) count = std::min(count, formula.aligned_axes(load));
-    }
-  }
-  return count;
-}
-
 /// Anything else is blocks that work on the same rows: a softmax, a normalisation, or attention
 /// with its two products. A task takes a few rows through all of them, within the cache.
 void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
@@ -226,8 +197,7 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
 
 }  // namespace
 
-void schedule_for_cpu(loop::Kernel& kernel, const Target& target) {
-  Schedule schedule(kernel);
+void schedule_for_cpu(Schedule& schedule, const Target& target) {
   int64_t work = 0;
   for (const Buffer& block : schedule.blocks()) {
     const Formula formula = schedule.formula(block);

@@ -3,15 +3,6 @@
 #include "arith/math.h"
 
 namespace weft::schedule {
-namespace {
-
-std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop) {
-  const std::vector<Loop> loops = schedule.loops(block);
-  return {std::ranges::find(loops, loop) + 1, loops.end()};
-}
-
-}  // namespace
-
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target) {
   const Formula formula = schedule.formula(block);
   const std::vector<Axis>& axes = formula.axes;

@@ -1,15 +1,9 @@
 /// The inner loops of each kind of block on a CPU. The rules in cpu.cpp put them together.
 #pragma once
 
-#include "schedule/schedule.h"
+#include "schedule/rules/stages.h"
 
 namespace weft::schedule {
-
-/// A block, and the elementwise block that takes its sums while they are still in registers.
-struct Stage {
-  Buffer block;
-  Buffer epilogue{};
-};
 
 /// Vectorises a map's last axis. Returns the loops that remain outside, outermost first.
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target);

@@ -4,17 +4,12 @@
 
 namespace weft::llvm_codegen {
 
-const loop::Stmt* task_loop(const loop::Kernel& kernel) {
-  const auto* loop = kernel.body.size() == 1 ? kernel.body.front().as<loop::For>() : nullptr;
-  return loop != nullptr && loop->kind == loop::LoopKind::Parallel ? &kernel.body.front() : nullptr;
-}
-
 ScratchPlan plan_scratch(const loop::Kernel& kernel) {
   constexpr int64_t kMostStackBytes = 4096;
   ScratchPlan plan;
   loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
     const auto* allocate = stmt.as<loop::Allocate>();
-    if (allocate == nullptr || allocate->scope != loop::Scope::Local) return;
+    if (allocate == nullptr || allocate->scope == loop::Scope::Tile) return;
     const Expr bytes =
         simplify(product(allocate->buffer.shape()) * size_of(allocate->buffer.type()));
     if (bytes.as_integer().value_or(INT64_MAX) <= kMostStackBytes) return;
@@ -23,12 +18,6 @@ ScratchPlan plan_scratch(const loop::Kernel& kernel) {
                           ceil_div(bytes, artifact::kTensorAlignment) * artifact::kTensorAlignment);
   });
   return plan;
-}
-
-Launch describe_launch(const loop::Kernel& kernel) {
-  const loop::Stmt* tasks = task_loop(kernel);
-  return {loop::symbols_of(kernel), tasks != nullptr ? tasks->as<loop::For>()->axis.extent : 1,
-          plan_scratch(kernel).bytes};
 }
 
 }  // namespace weft::llvm_codegen

@@ -1,0 +1,44 @@
+#include "arith/visit.h"
+#include "graph/binding_limit.h"
+#include "graph/passes/passes.h"
+
+namespace weft::graph {
+
+void limit_operands(Module& module, const Target& target) {
+  Function& function = module.main();
+  const BindingLimit limit(function, target);
+  std::vector<Binding> body;
+  for (Binding& binding : function.body) {
+    Formula* map = binding.formula();
+    constexpr int kMostParts = 4096;
+    int parts = 0;
+    while (map != nullptr && map->is_map() && !limit.allows(binding.device(), {map->value})) {
+      // Follow the operands down to the largest part that fits, and keep the guards on the way.
+      Expr part = map->value;
+      std::vector<std::pair<Expr, size_t>> path;
+      Expr guard = boolean(true);
+      const auto guarded = [&] { return if_else(guard, part, constant(part.type(), 0)); };
+      const auto operand_count = [](const Expr& expr) { return buffers_read(expr).size(); };
+      while (!part.args().empty() && !limit.allows(binding.device(), {guarded()})) {
+        const auto next = std::ranges::max_element(part.args(), {}, operand_count);
+        const auto side = next - part.args().begin();
+        if (part.is(Op::If) && side > 0)
+          guard = guard & (side == 1 ? part.arg(0) : logical_not(part.arg(0)));
+        path.emplace_back(part, side);
+        part = path.back().first.arg(side);
+      }
+      if (operand_count(part) < 2 || ++parts > kMostParts) break;
+      body.push_back(binding.helper("part", {.axes = map->axes, .value = guarded()}));
+      map->value = body.back().tensor()(vars_of(map->axes));
+      for (; !path.empty(); path.pop_back()) {
+        std::vector<Expr> args = path.back().first.args();
+        args[path.back().second] = map->value;
+        map->value = path.back().first.with_args(args);
+      }
+    }
+    body.push_back(std::move(binding));
+  }
+  function.body = std::move(body);
+}
+
+}  // namespace weft::graph

@@ -1,0 +1,103 @@
+/// A logical device, and the memory and commands that live on one.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "runtime/vulkan/physical_device.h"
+
+namespace weft::vulkan {
+
+/// Owns a Vulkan object, and keeps its device alive.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// Safe to share between threads.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  /// Models on the same physical device share one of these, until it is lost.
+  static std::shared_ptr<Device> open(std::string_view choice);
+
+  explicit Device(const PhysicalDevice& chosen);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  template <class Info, class Handle, class Destroy>
+  Owned<Handle> create(VkResult (*make)(VkDevice, const Info*, const VkAllocationCallbacks*,
+                                        Handle*),
+                       Destroy destroy, const Info& info, std::string_view action) {
+    Handle object = VK_NULL_HANDLE;
+    check(make(handle, &info, nullptr, &object), action);
+    return own(object, destroy);
+  }
+
+  template <class Handle, class Destroy>
+  Owned<Handle> own(Handle object, Destroy destroy) {
+    return {object, [device = shared_from_this(), destroy](Handle dead) {
+              destroy(device->handle, dead, nullptr);
+            }};
+  }
+
+  /// Submits commands, and waits for them.
+  void execute(VkCommandBuffer commands, VkFence fence);
+
+  const PhysicalDevice physical;
+  const Api& api;
+  VkDevice handle = VK_NULL_HANDLE;
+
+ private:
+  VkQueue queue_ = VK_NULL_HANDLE;
+  std::mutex queue_mutex_;
+  std::atomic<bool> lost_ = false;
+};
+
+enum class Memory : uint8_t { DeviceLocal, HostVisible };
+
+/// A buffer with memory of its own. Copies share it.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Device& device, int64_t bytes, Memory memory);
+
+  /// A device-local copy of `bytes`.
+  static Buffer upload(Device& device, std::string_view bytes);
+
+  VkBuffer handle() const { return buffer_.get(); }
+  int64_t size() const { return size_; }
+  /// Zero on a device without buffer addresses.
+  uint64_t address() const { return address_; }
+  /// Null unless the memory is host-visible.
+  char* data() const { return data_; }
+
+ private:
+  Owned<VkDeviceMemory> memory_;
+  Owned<VkBuffer> buffer_;
+  int64_t size_ = -1;
+  uint64_t address_ = 0;
+  char* data_ = nullptr;
+};
+
+/// A command buffer that is recorded once, and can then run any number of times.
+class Commands {
+ public:
+  /// Starts recording, behind a barrier against all earlier work.
+  explicit Commands(Device& device);
+
+  VkCommandBuffer handle() const { return handle_; }
+  /// Makes what follows wait for, and see, everything before it.
+  void barrier() const;
+  /// Ends the recording. The host will see what it wrote.
+  void finish() const;
+  void run() const { device_->execute(handle_, fence_.get()); }
+
+ private:
+  void barrier_before(VkPipelineStageFlags stages, VkAccessFlags accesses) const;
+
+  Device* device_;
+  Owned<VkCommandPool> pool_;
+  Owned<VkFence> fence_;
+  VkCommandBuffer handle_ = VK_NULL_HANDLE;
+};
+
+}  // namespace weft::vulkan

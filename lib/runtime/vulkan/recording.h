@@ -1,0 +1,68 @@
+#pragma once
+
+#include "runtime/frame.h"
+
+namespace weft::vulkan {
+
+/// Consecutive steps of a function that one device runs in one submission.
+struct Segment {
+  uint32_t begin;
+  uint32_t end;
+  bool operator==(const Segment&) const = default;
+};
+
+/// A segment's commands for one set of shapes and scalars.
+class Recording {
+ public:
+  /// `staging` carries the copies to and from the host, and needs staging_bytes() of room.
+  Recording(Device& device, const Frame& frame, Segment segment, Buffer arena, Buffer staging,
+            bool timed);
+
+  static int64_t staging_bytes(const Frame& frame, Segment segment);
+
+  /// Whether running this again would do what `segment` does in `frame`.
+  bool serves(const Frame& frame, Segment segment) const;
+  /// A timed recording adds its launches to `profile`, from `start_seconds` on.
+  void run(const Frame& frame, double start_seconds, std::vector<LaunchProfile>& profile) const;
+
+ private:
+  struct Access {
+    Place place;
+    int64_t bytes;
+    bool writes;
+  };
+  struct Transfer {
+    const artifact::Address* host;
+    int64_t staging_offset;
+  };
+
+  void record(const Frame& frame, const artifact::Copy& copy);
+  void record(const Frame& frame, const artifact::Launch& launch);
+  void allocate_for_launches(const Frame& frame);
+  void bind(const Pipeline& pipeline, const std::map<uint32_t, VkDescriptorBufferInfo>& buffers);
+  /// Puts a barrier first if any of these bytes are in use by earlier commands, and either writes.
+  void order(const std::vector<Access>& accesses);
+  void stamp_time();
+
+  Device& device_;
+  Segment segment_;
+  std::vector<int64_t> registers_;
+  std::vector<std::pair<const artifact::Address*, std::string>> host_values_;
+  Buffer arena_;
+  Buffer staging_;
+  Buffer
+      constants_;  // A status word for each launch that checks, and the scalars too large to push.
+  Owned<VkDescriptorPool> descriptors_;
+  Owned<VkQueryPool> timestamps_;
+  Commands commands_;
+  std::vector<Transfer> uploads_;
+  std::vector<Transfer> downloads_;
+  std::vector<std::pair<const artifact::Launch*, int64_t>> status_words_;
+  std::vector<const artifact::Launch*> launches_;
+  std::vector<Access> unordered_;  // Since the last barrier.
+  int64_t staging_used_ = 0;
+  int64_t constants_used_ = 0;
+  uint32_t stamps_ = 0;
+};
+
+}  // namespace weft::vulkan
