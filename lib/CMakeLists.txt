@@ -37,3 +37,8 @@ weft_library(graph weft_loop)
 weft_library(onnx weft_graph)
 target_link_libraries(weft_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 weft_library(driver weft_graph weft_schedule weft_codegen_llvm weft_codegen_spirv)
+
+add_library(weft_compiler INTERFACE)
+target_link_libraries(weft_compiler INTERFACE weft_driver weft_onnx)
+add_library(weft::compiler ALIAS weft_compiler)
+add_library(weft::runtime ALIAS weft_runtime)

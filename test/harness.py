@@ -73,7 +73,8 @@ class Weft:
         command = [BIN / program, *map(str, arguments)]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         assert result.returncode == status, result.stderr + result.stdout
-        assert status != 0 or not result.stderr, result.stderr
+        self.notes = result.stderr.splitlines()
+        assert status != 0 or all(line.startswith("note: ") for line in self.notes), result.stderr
         return result.stdout if status == 0 else result.stderr
 
     def refusal(self, *arguments, program="weft"):

@@ -8,11 +8,7 @@
 #include <numeric>
 
 #include "base/artifact.h"
-#include "driver/pipeline.h"
-#include "graph/text.h"
-#include "loop/text.h"
-#include "target/gpu.h"
-#include "weft/runtime.h"
+#include "weft/compiler.h"
 
 namespace weft {
 
@@ -28,17 +24,37 @@ inline driver::Options options_for(std::string_view name) {
 }
 
 /// Takes the text of a module or of one kernel.
-inline void write_artifact_for(std::string_view text, const driver::Options& options, const std::filesystem::path& path) {
+inline void write_artifact_for(std::string_view text, const driver::Options& options,
+                               const std::filesystem::path& path) {
   write_file(path, [&](std::ostream& stream) {
-    if (text.starts_with("kernel")) return driver::compile(loop::parse(text).front(), options, stream);
+    if (text.starts_with("kernel"))
+      return driver::compile(loop::parse(text).front(), options, stream);
     driver::compile(graph::parse(text), options, stream);
   });
 }
 
-inline Model compile_text(std::string_view text, const driver::Options& options = options_for("cpu")) {
+inline Model compile_text(std::string_view text,
+                          const driver::Options& options = options_for("cpu")) {
   const MemoryFile file;
   write_artifact_for(text, options, file.path());
   return Model::load(file.path());
+}
+
+/// Inputs are small whole numbers, so that every order of summing gives the same bits. `$n` is 3.
+inline std::vector<loop::Elements> sample_inputs(const loop::Kernel& kernel) {
+  const ExprMap symbols = {{Expr::symbol("n"), 3}};
+  int64_t count = 0;
+  const auto samples = [&](const Buffer& buffer) {
+    loop::Elements elements(substitute(product(buffer.shape()), symbols).value().integer());
+    for (Scalar& element : elements)
+      element = Scalar::of_integer(buffer.type(), ++count * 17 % 23 - 9);
+    return elements;
+  };
+  return mapped(kernel.inputs, samples);
+}
+
+inline std::vector<loop::Elements> interpret_on_samples(const loop::Kernel& kernel) {
+  return loop::interpret(kernel, sample_inputs(kernel), {{Expr::symbol("n"), 3}});
 }
 
 template <class Element>

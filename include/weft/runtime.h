@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/device_memory.h"
 #include "weft/dtype.h"
 #include "weft/error.h"
 
@@ -24,6 +25,8 @@ struct TensorView {
   DType type = DType::F32;
   std::span<const int64_t> shape;
   const void* data = nullptr;
+  /// If set, the elements are on a device, and `data` is null or their host-visible mapping.
+  const DeviceMemory* device_memory = nullptr;
 };
 
 /// One axis of an input or output: a number, or a formula over the model's symbols.
@@ -36,6 +39,9 @@ struct TensorInfo {
   std::string name;
   DType type = DType::F32;
   std::vector<Extent> shape;
+  /// Where the signature places it: "cpu", or a virtual device such as "vulkan:0".
+  std::string device = "cpu";
+  MemoryScope scope = MemoryScope::DeviceLocal;
 };
 
 struct DeviceInfo {
@@ -76,6 +82,9 @@ class Model {
   /// copied, packed and uploaded now, once.
   Model with_weights(const std::map<std::string, TensorView>& weights) const;
 
+  /// Memory for an input that the signature places on a Vulkan device, in the scope that it names.
+  DeviceMemory allocate(const TensorInfo& input, int64_t bytes) const;
+
   Statistics statistics() const;
 
   struct State;
@@ -88,6 +97,8 @@ class Model {
 struct SessionOptions {
   int threads = 0;       ///< 0 means one for each CPU that the process may use.
   bool profile = false;  ///< Time every launch.
+  /// Leave outputs where the signature places them, and do not copy them to the host.
+  bool outputs_on_device = false;
 };
 
 /// One kernel launch of the latest run.

@@ -35,6 +35,15 @@ class Lexer {
   std::string take(Kind kind, std::string_view what);
   int64_t take_integer();
 
+  /// Takes one of `names`, and returns its position.
+  template <class Enum = size_t>
+  Enum keyword(std::span<const std::string_view> names) {
+    const size_t index = index_of(names, peek().text);
+    if (index == names.size()) expected(fmt::format("one of {}", fmt::join(names, ", ")));
+    expect(names[index]);
+    return static_cast<Enum>(index);
+  }
+
   /// Parses `open item, item, ... close`.
   template <class Item>
   auto list(std::string_view open, std::string_view close, const Item& item) {

@@ -74,12 +74,16 @@ std::vector<const Launch*> launches_of(const Function& function) {
   std::vector<const Launch*> launches;
   for (uint32_t step = 0; step < function.steps()->size(); ++step) {
     if (const auto* launch = step_as<Launch>(function, step)) launches.push_back(launch);
+    const auto* enter = step_as<Enter>(function, step);
+    if (enter != nullptr) launches = concatenated(launches, launches_of(*enter->function()));
+    if (enter != nullptr && enter->otherwise() != nullptr)
+      launches = concatenated(launches, launches_of(*enter->otherwise()));
   }
   return launches;
 }
 
 void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
-                       std::vector<int64_t>& registers) {
+                       std::span<const int64_t> outer, std::vector<int64_t>& registers) {
   registers.clear();
   for (const Instruction* instruction : *function.shape_program()) {
     const int64_t a = instruction->a();
@@ -88,6 +92,7 @@ void run_shape_program(const Function& function, std::span<const std::span<const
     switch (instruction->opcode()) {
       case Opcode::Constant: value = a; break;
       case Opcode::InputExtent: value = shapes[a][b]; break;
+      case Opcode::Outer: value = outer[a]; break;
       case Opcode::Select: value = registers[registers[a] != 0 ? b : instruction->c()]; break;
       default: value = apply(instruction->opcode(), registers[a], registers[b]);
     }

@@ -54,10 +54,11 @@ const Kind* step_as(const Function& function, uint32_t step) {
              : nullptr;
 }
 
+/// Those in branches and loops too.
 std::vector<const Launch*> launches_of(const Function& function);
 
 /// The value of every register for the given input shapes. Throws if a value overflows.
 void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
-                       std::vector<int64_t>& registers);
+                       std::span<const int64_t> outer, std::vector<int64_t>& registers);
 
 }  // namespace weft::artifact

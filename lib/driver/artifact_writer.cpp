@@ -17,8 +17,8 @@ std::vector<Offset<Repacking>> write_repackings(FlatBufferBuilder& builder,
                                                 DeviceTable& devices) {
   std::vector<Offset<Repacking>> repackings;
   for (const graph::Binding& binding : module.main().body) {
-    const auto* call = std::get_if<graph::Call>(&binding.op);
-    if (call == nullptr || !graph::works_on_weights(call->callee)) continue;
+    const graph::Call* call = binding.call(graph::Call::Kind::Repack);
+    if (call == nullptr) continue;
     const auto inputs = mapped(call->args, [&](const Buffer& arg) {
       const auto [space, index] = devices.place(arg, 0);
       return Address(index, 0, space, 0);
@@ -27,7 +27,8 @@ std::vector<Offset<Repacking>> write_repackings(FlatBufferBuilder& builder,
       return devices.slot_of(result.tensor);
     });
     repackings.push_back(CreateRepackingDirect(
-        builder, write_host_program(builder, module.function(call->callee), kernels, devices),
+        builder,
+        write_host_program(builder, module, module.function(call->callee), kernels, devices),
         &inputs, &outputs));
   }
   return repackings;
@@ -55,8 +56,8 @@ Offset<Kernel> write_kernel(FlatBufferBuilder& builder, const CompiledKernel& ke
 void write_artifact(const graph::Module& module, const CompiledKernels& kernels,
                     const Target& target, std::ostream& stream) {
   FlatBufferBuilder builder;
-  DeviceTable table(module.main());
-  const auto main = write_host_program(builder, module.main(), kernels, table);
+  DeviceTable table;
+  const auto main = write_host_program(builder, module, module.main(), kernels, table);
   const auto repackings = write_repackings(builder, module, kernels, table);
   const auto slots =
       mapped(table.slots, [&](const DeviceTable::Slot& slot) { return write_slot(builder, slot); });
@@ -67,9 +68,7 @@ void write_artifact(const graph::Module& module, const CompiledKernels& kernels,
   Pieces shared_object;
   shared_object.add(kernels.shared_object);
   const Section cpu_code = sections.add_section(shared_object);
-  if (cpu_code.size() > 0) {
-    for (const std::string& feature : target.cpu_features) table.devices[0].needs.raise(feature, 1);
-  }
+
   const auto devices = mapped(table.devices, [&](const DeviceTable::Device& device) {
     const Section weights = sections.add_section(device.weights);
     const auto needs = mapped(device.needs.values(), [&](const auto& need) {

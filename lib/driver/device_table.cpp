@@ -4,20 +4,20 @@
 
 namespace weft::driver {
 
-DeviceTable::DeviceTable(const graph::Function& main) {
+void DeviceTable::add_weights(const graph::Function& function) {
   const auto add_slot = [&](Slot slot) {
     slot_numbers_[slot.tensor] = slots.size();
     slots.push_back(std::move(slot));
   };
-  for (const graph::Binding& binding : main.body) {
+  for (const graph::Binding& binding : function.body) {
     const auto* constant = std::get_if<graph::Constant>(&binding.op);
-    const auto* call = std::get_if<graph::Call>(&binding.op);
+
     if (constant != nullptr && constant->replaceable_as.empty()) {
       constants_[binding.tensor()] = constant->bytes;
     } else if (constant != nullptr) {
       add_slot({binding.tensor(), constant->replaceable_as,
                 devices[0].weights.add(constant->bytes.view(), artifact::kTensorAlignment)});
-    } else if (call != nullptr && graph::works_on_weights(call->callee)) {
+    } else if (binding.call(graph::Call::Kind::Repack)) {
       for (const graph::Value& result : binding.results) add_slot({result.tensor, ""});
     }
   }
@@ -25,9 +25,9 @@ DeviceTable::DeviceTable(const graph::Function& main) {
 
 uint8_t DeviceTable::number_of(const VirtualDevice& device) {
   if (!device.is_gpu()) return 0;
-  const size_t number = std::ranges::find(devices, device, &Device::name) - devices.begin();
+  const size_t number = std::ranges::find(devices, device.place(), &Device::name) - devices.begin();
   if (number > UINT8_MAX) fail("a model may use at most {} devices", UINT8_MAX);
-  if (number == devices.size()) devices.push_back({device});
+  if (number == devices.size()) devices.push_back({device.place()});
   return number;
 }
 

@@ -23,8 +23,8 @@ class DeviceTable {
     std::vector<uint8_t> devices{};
   };
 
-  /// Learns the constants of the main function, and the results of its repackings.
-  explicit DeviceTable(const graph::Function& main);
+  /// Learns a function's constants, and the results of its repackings.
+  void add_weights(const graph::Function& function);
 
   uint8_t number_of(const VirtualDevice& device);
   bool is_weight(const Buffer& tensor) const {

@@ -10,17 +10,25 @@ using namespace artifact;
 
 class HostProgram {
  public:
-  HostProgram(flatbuffers::FlatBufferBuilder& builder, const graph::Function& function,
-              const CompiledKernels& kernels, DeviceTable& devices)
+  HostProgram(flatbuffers::FlatBufferBuilder& builder, const graph::Module& module,
+              const graph::Function& function, const CompiledKernels& kernels, DeviceTable& devices,
+              ShapeProgram* outer = nullptr)
       : builder_(builder),
+        module_(module),
         function_(function),
         kernels_(kernels),
         devices_(devices),
-        program_(function.params),
+        program_(function.params, outer),
         values_(graph::values_of(function)),
         view_sources_(find_view_sources(function)) {
-    for (const graph::Value& param : function.params) inputs_.emplace(param.tensor, inputs_.size());
-    for (const graph::Binding& binding : function.body) devices.number_of(binding.device());
+    devices.add_weights(function);
+    for (const graph::Value& param : function.params) {
+      inputs_.emplace(param.tensor, inputs_.size());
+      devices.number_of(param.virtual_device);
+    }
+    for (const graph::Binding& binding : function.body) {
+      for (const graph::Value& result : binding.results) devices.number_of(result.virtual_device);
+    }
     memory_ = mapped(devices.devices, [&](const DeviceTable::Device& device) {
       return plan_memory(function, device.name);
     });
@@ -28,19 +36,23 @@ class HostProgram {
 
   flatbuffers::Offset<Function> write() {
     const auto inputs = mapped(function_.params, [&](const graph::Value& param) {
-      return tensor(param.tensor.name(), param.tensor, address_of(param.tensor));
+      if (param.virtual_device.is_gpu()) add_copy(as_input(param.tensor), address_of(param.tensor));
+      return tensor(param.tensor.name(), param.tensor, address_of(param.tensor),
+                    param.virtual_device);
     });
     for (const graph::Assumption& assumption : function_.assumptions)
       add_check(assumption.condition, assumption.reason);
     for (const graph::Binding& binding : function_.body) {
       const auto* call = std::get_if<graph::Call>(&binding.op);
-      if (call != nullptr && !graph::works_on_weights(call->callee)) add_launch(binding, *call);
+      if (binding.call(graph::Call::Kind::Launch)) add_launch(binding, *call);
+      if (call != nullptr && call->enters_graph()) add_enter(binding, *call);
       if (const auto* copy = std::get_if<graph::DeviceCopy>(&binding.op))
-        add_copy(address_of(copy->source), address_of(binding.tensor()));
+        add_device_copy(copy->source, binding.tensor());
     }
+    int number = 0;
     const auto outputs = mapped(function_.results, [&](const graph::Result& result) {
       return tensor(result.name.empty() ? result.tensor.name() : result.name, result.tensor,
-                    output_address(result.tensor));
+                    deliver(result.tensor, number++), result.virtual_device);
     });
     const auto arena_bytes = registers(mapped(memory_, &MemoryPlan::bytes));
     return CreateFunctionDirect(builder_, &inputs, &outputs, &program_.instructions(), &checks_,
@@ -53,12 +65,12 @@ class HostProgram {
   }
 
   flatbuffers::Offset<Tensor> tensor(const std::string& name, const Buffer& buffer,
-                                     const Address& address) {
+                                     const Address& address, const VirtualDevice& device) {
     const auto shape = mapped(buffer.shape(), [&](const Expr& extent) {
       return CreateExtentDirect(builder_, program_.add(extent), format_as(extent).c_str());
     });
     return CreateTensorDirect(builder_, name.c_str(), static_cast<uint8_t>(buffer.type()), &shape,
-                              &address);
+                              &address, device.scope == MemoryScope::HostVisible);
   }
 
   const Buffer& storage_of(const Buffer& tensor) const {
@@ -71,23 +83,51 @@ class HostProgram {
     return {offset, program_.add(bytes_of(tensor)), Space::Arena, device};
   }
 
+  Address as_input(const Buffer& tensor) {
+    return {inputs_.at(storage_of(tensor)), program_.add(bytes_of(tensor)), Space::Input, 0};
+  }
+
   /// A weight is on every device that reads it, and any other tensor on its own.
   Address address_of(const Buffer& tensor, uint8_t reader = 0) {
     const Buffer& storage = storage_of(tensor);
-    if (inputs_.contains(storage))
-      return {inputs_.at(storage), program_.add(bytes_of(tensor)), Space::Input, 0};
-    if (!devices_.is_weight(storage) || memory_[0].offsets.contains(storage))
-      return in_arena(tensor, devices_.number_of(values_.at(storage).virtual_device));
+    const uint8_t device = devices_.number_of(values_.at(storage).virtual_device);
+    if (inputs_.contains(storage) && device == 0) return as_input(tensor);
+    if (memory_[device].offsets.contains(storage)) return in_arena(tensor, device);
     const auto [space, index] = devices_.place(storage, reader);
     return {static_cast<uint64_t>(index), program_.add(bytes_of(tensor)), space, reader};
   }
 
-  /// An output never points into the caller's memory.
-  Address output_address(const Buffer& tensor) {
+  /// An output never points into the caller's memory. One on a GPU has a place on the host as well.
+  Address deliver(const Buffer& tensor, int output) {
     const Address from = address_of(tensor);
-    if (from.space() != Space::Input) return from;
-    add_copy(from, in_arena(tensor, 0));
-    return in_arena(tensor, 0);
+    if (from.space() != Space::Input && from.device() == 0) return from;
+    const Address to = in_arena(tensor, 0);
+    add_copy(from, to, from.device() != 0 ? output : -1);
+    return {to.index(), to.bytes(), to.space(), from.device()};
+  }
+
+  void add_device_copy(const Buffer& source, const Buffer& copy) {
+    const Address from = address_of(source);
+    const Address to = address_of(copy);
+    if (from.device() == 0 || to.device() == 0) return add_copy(from, to);
+    // From one GPU to another is through the host.
+    const Address between = in_arena(copy, 0);
+    add_copy(from, between);
+    add_copy(between, to);
+  }
+
+  void add_enter(const graph::Binding& binding, const graph::Call& call) {
+    auto functions = mapped(call.callees(), [&](const std::string& name) {
+      return HostProgram(builder_, module_, module_.function(name), kernels_, devices_, &program_)
+          .write();
+    });
+    functions.resize(2);
+    const auto arguments = mapped(call.args, [&](const Buffer& arg) { return address_of(arg); });
+    const auto results = mapped(
+        binding.results, [&](const graph::Value& result) { return address_of(result.tensor); });
+    step_types_.push_back(Step::Enter);
+    steps_.push_back(
+        CreateEnterDirect(builder_, functions[0], functions[1], &arguments, &results).Union());
   }
 
   void add_check(const Expr& condition, const std::string& message) {
@@ -95,9 +135,9 @@ class HostProgram {
       checks_.push_back(CreateCheckDirect(builder_, program_.add(condition), message.c_str()));
   }
 
-  void add_copy(const Address& from, const Address& to) {
+  void add_copy(const Address& from, const Address& to, int output = -1) {
     step_types_.push_back(Step::Copy);
-    steps_.push_back(CreateCopy(builder_, &from, &to).Union());
+    steps_.push_back(CreateCopy(builder_, &from, &to, output).Union());
   }
 
   void add_launch(const graph::Binding& binding, const graph::Call& call) {
@@ -115,10 +155,8 @@ class HostProgram {
     const std::string source = fmt::to_string(fmt::join(binding.results.front().location, ", "));
     for (const Expr& limit : kernel.launch.size_limits)
       add_check(limit, fmt::format("{} would outgrow a GPU's 32-bit indices", source));
-    if (kernel.shader) {
-      for (const auto& [name, amount] : kernel.shader->needs.values())
-        devices_.devices[device].needs.raise(name, amount);
-    }
+    for (const auto& [name, amount] : kernel.needs.values())
+      devices_.devices[device].needs.raise(name, amount);
     const auto scalars = registers(kernel.launch.scalars);
     const auto grid = registers(kernel.launch.grid);
     const auto costs = registers({kernel.launch.scratch_bytes, kernel.operations});
@@ -129,6 +167,7 @@ class HostProgram {
   }
 
   flatbuffers::FlatBufferBuilder& builder_;
+  const graph::Module& module_;
   const graph::Function& function_;
   const CompiledKernels& kernels_;
   DeviceTable& devices_;
@@ -146,10 +185,11 @@ class HostProgram {
 }  // namespace
 
 flatbuffers::Offset<Function> write_host_program(flatbuffers::FlatBufferBuilder& builder,
+                                                 const graph::Module& module,
                                                  const graph::Function& function,
                                                  const CompiledKernels& kernels,
                                                  DeviceTable& devices) {
-  return HostProgram(builder, function, kernels, devices).write();
+  return HostProgram(builder, module, function, kernels, devices).write();
 }
 
 }  // namespace weft::driver

@@ -7,6 +7,7 @@ namespace weft::driver {
 
 /// Turns a function of constants, views, copies and kernel calls into the steps that run it.
 flatbuffers::Offset<artifact::Function> write_host_program(flatbuffers::FlatBufferBuilder& builder,
+                                                           const graph::Module& module,
                                                            const graph::Function& function,
                                                            const CompiledKernels& kernels,
                                                            DeviceTable& devices);

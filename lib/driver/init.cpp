@@ -17,23 +17,14 @@ Model compile_for_host(const graph::Module& module, Options options) {
   return Model::load(file.path());
 }
 
-}  // namespace
-
-void run_init(graph::Module& module, const Options& options) {
-  const auto init =
-      std::ranges::find(module.functions, graph::kInitFunction, &graph::Function::name);
-  if (init == module.functions.end() || &*init == &module.main()) return;
-  const auto session =
-      std::make_shared<Session>(compile_for_host({{module.functions.begin(), init + 1}}, options));
-  module.functions.erase(init);
-
+void run_init_of(graph::Function& function, const graph::Module& module, const Options& options) {
   std::unordered_map<Buffer, Bytes> constants;
   std::vector<graph::Binding> body;
-  for (graph::Binding& binding : module.main().body) {
+  for (graph::Binding& binding : function.body) {
     if (const auto* constant = std::get_if<graph::Constant>(&binding.op))
       constants[binding.tensor()] = constant->bytes;
-    const auto* call = std::get_if<graph::Call>(&binding.op);
-    if (call == nullptr || call->callee != graph::kInitFunction) {
+    const graph::Call* call = binding.call(graph::Call::Kind::Init);
+    if (call == nullptr) {
       body.push_back(std::move(binding));
       continue;
     }
@@ -45,14 +36,34 @@ void run_init(graph::Module& module, const Options& options) {
       shapes[inputs.size()] = static_shape(arg.shape()).value_or(std::vector<int64_t>());
       inputs.push_back({arg.type(), shapes[inputs.size()], constants[arg].data()});
     }
+    const auto last = std::ranges::find(module.functions, call->callee, &graph::Function::name);
+    graph::Module init;
+    const auto kernels = mapped(last->body, [](const graph::Binding& step) {
+      return step.call(graph::Call::Kind::Launch);
+    });
+    std::copy_if(module.functions.begin(), last, std::back_inserter(init.functions),
+                 [&](const graph::Function& candidate) {
+                   return std::ranges::any_of(kernels, [&](const graph::Call* launch) {
+                     return launch && launch->callee == candidate.name;
+                   });
+                 });
+    init.functions.push_back(*last);
+    const auto session = std::make_shared<Session>(compile_for_host(init, options));
     size_t index = 0;
     for (const TensorView& output : session->run(inputs)) {
       const Bytes bytes(session, output.data, byte_size(output.type, output.shape));
       body.push_back({{binding.results[index++]}, graph::Constant{bytes}});
     }
   }
-  module.main().body = std::move(body);
-  graph::eliminate_dead_code(module);
+  function.body = std::move(body);
+  graph::eliminate_dead_code(function);
+}
+
+}  // namespace
+
+void run_init(graph::Module& module, const Options& options) {
+  for (graph::Function* function : module.graph_functions())
+    run_init_of(*function, module, options);
 }
 
 }  // namespace weft::driver

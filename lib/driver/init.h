@@ -4,7 +4,7 @@
 
 namespace weft::driver {
 
-/// Compiles @init for this machine and runs it. Its results become constants of the main function.
+/// Compiles each init function for this machine and runs it. Its results become constants.
 void run_init(graph::Module& module, const Options& options);
 
 }  // namespace weft::driver

@@ -21,15 +21,15 @@ Expr count_operations(const loop::Kernel& kernel) {
 
 /// Puts a CPU kernel's code in `object`.
 CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::string& object) {
-  auto& [kernel, target] = job;
+  auto& [kernel, target, variant] = job;
   const Expr operations = count_operations(kernel);
-  run_passes(kernel, loop_passes(target), options, kernel.name);
+  run_passes(kernel, loop_passes(target, options), options, kernel.name);
   const bool dumps = !options.dump_ir.empty();
   if (target.is_gpu()) {
     spirv::Shader shader = spirv::compile(kernel, target.gpu());
     if (dumps)
       write_file(options.dump_ir / (kernel.name + ".spvasm"), spirv::disassemble(shader.words));
-    return {kernel.name, shader.launch, operations, std::move(shader)};
+    return {kernel.name, shader.launch, operations, shader.needs, std::move(shader)};
   }
   object = llvm_codegen::compile(kernel, target);
   if (dumps)
@@ -37,25 +37,37 @@ CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::strin
                llvm_codegen::compile(kernel, target, llvm_codegen::Output::Assembly));
   loop::Launch launch(kernel);
   launch.scratch_bytes = llvm_codegen::plan_scratch(kernel).bytes;
-  return {kernel.name, launch, operations};
+  GpuCapabilities needs;
+  for (const std::string& feature : target.cpu_features) needs.raise(feature, 1);
+  return {kernel.name, launch, operations, needs};
 }
 
 }  // namespace
 
 std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options& options) {
-  std::unordered_set<std::string> called = {module.main().name};
+  const auto callers =
+      module.called([](const graph::Call& call) { return call.kind != graph::Call::Kind::Launch; });
+  std::unordered_map<std::string, const graph::Function*> functions;
+  std::unordered_map<std::string, VirtualDevice> launched;
   std::vector<KernelJob> jobs;
-  for (auto function = module.functions.rbegin(); function != module.functions.rend(); ++function) {
-    if (!called.contains(function->name)) continue;
-    if (&*function != &module.main() && !graph::works_on_weights(function->name)) {
-      jobs.push_back(
-          {graph::lower_to_loops(*function), options.target.on(function->body.back().device())});
-    }
-    for (const graph::Binding& binding : function->body) {
-      if (const auto* call = std::get_if<graph::Call>(&binding.op)) called.insert(call->callee);
+  for (const graph::Function& caller : module.functions) {
+    functions[caller.name] = &caller;
+    if (!callers.contains(caller.name)) continue;
+    const auto values = graph::values_of(caller);
+    for (const graph::Binding& binding : caller.body) {
+      const graph::Call* call = binding.call(graph::Call::Kind::Launch);
+      if (call == nullptr) continue;
+      const auto [first, is_new] = launched.emplace(call->callee, binding.device().without_scope());
+      if (first->second != binding.device().without_scope())
+        fail("kernel @{} is launched on two devices", call->callee);
+      if (!is_new) continue;
+      graph::Function kernel = *functions.at(call->callee);
+      for (size_t index = 0; index < call->args.size(); ++index)
+        kernel.params[index].virtual_device = values.at(call->args[index]).virtual_device;
+      jobs.push_back({graph::lower_to_loops(kernel), options.target.on(binding.device()),
+                      binding.device().target.value_or("")});
     }
   }
-  std::ranges::reverse(jobs);
   return jobs;
 }
 
@@ -65,7 +77,9 @@ CompiledKernels compile_kernels(std::vector<KernelJob> jobs, const Options& opti
   std::unordered_map<std::string, size_t> by_text;
   for (KernelJob& job : jobs) {
     std::string name = std::exchange(job.kernel.name, job.target.is_gpu() ? "gpu" : "cpu");
-    const auto [entry, is_new] = by_text.try_emplace(loop::print(job.kernel), distinct.size());
+    const auto [entry, is_new] = by_text.try_emplace(
+        options.schedules.contains(name) ? name : job.variant + loop::print(job.kernel),
+        distinct.size());
     result.by_function[name] = entry->second;
     job.kernel.name = std::move(name);
     if (is_new) distinct.push_back(std::move(job));

@@ -11,12 +11,15 @@ namespace weft::driver {
 struct KernelJob {
   loop::Kernel kernel;
   Target target;
+  /// Kernels with the same text share their code only if this is the same too.
+  std::string variant{};
 };
 
 struct CompiledKernel {
   std::string name;
   loop::Launch launch;
-  Expr operations;  // Two for each term of a contraction, one for any other element.
+  Expr operations;          // Two for each term of a contraction, one for any other element.
+  GpuCapabilities needs{};  // On a CPU, its features.
   std::optional<spirv::Shader> shader{};
 };
 
@@ -27,7 +30,7 @@ struct CompiledKernels {
   std::string shared_object;
 };
 
-/// Lowers the functions that the main one launches, itself or through a repacking.
+/// Lowers the kernels that the main function may launch.
 std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options& options);
 
 /// Schedules and compiles kernels, on all CPUs.

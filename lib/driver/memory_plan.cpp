@@ -38,23 +38,29 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function,
       allocations[found->second].last_step = step;
   };
 
-  size_t step = 0;
+  const auto is_here = [&](const VirtualDevice& other) {
+    return device.is_gpu() ? other.place() == device : !other.is_gpu();
+  };
+  for (const graph::Value& param : function.params) {
+    if (device.is_gpu() && is_here(param.virtual_device)) allocate(param.tensor, 0);
+  }
+  size_t step = 1;
   for (const graph::Binding& binding : function.body) {
-    const auto* call = std::get_if<graph::Call>(&binding.op);
-    if (call != nullptr ? graph::works_on_weights(call->callee)
-                        : !std::holds_alternative<graph::DeviceCopy>(binding.op))
-      continue;
+    const bool is_step = std::holds_alternative<graph::Call>(binding.op) ||
+                         std::holds_alternative<graph::DeviceCopy>(binding.op);
+    if (!is_step || binding.call(graph::Call::Kind::Repack)) continue;
     for (const Buffer& operand : binding.operands()) use(operand, step);
     for (const graph::Value& result : binding.results) {
-      if (device.is_gpu() ? result.virtual_device == device : !result.virtual_device.is_gpu())
-        allocate(result.tensor, step);
+      const auto* copy = std::get_if<graph::DeviceCopy>(&binding.op);
+      const bool passes_through = copy != nullptr && copy->from.is_gpu() && !device.is_gpu();
+      if (is_here(result.virtual_device) || passes_through) allocate(result.tensor, step);
     }
     ++step;
   }
   for (const graph::Result& result : function.results) {
     const Buffer storage = storage_of(result.tensor);
-    if (!device.is_gpu() && std::ranges::count(function.params, storage, &graph::Value::tensor) > 0)
-      allocate(storage, step);
+    const bool is_param = std::ranges::count(function.params, storage, &graph::Value::tensor) > 0;
+    if (!device.is_gpu() && (is_param || result.virtual_device.is_gpu())) allocate(storage, step);
     use(storage, step);
   }
   return allocations;

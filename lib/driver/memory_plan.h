@@ -12,7 +12,8 @@ struct MemoryPlan {
 };
 
 /// Lets tensors share memory when their lifetimes do not meet. A view keeps its source alive, and a
-/// function's results live to the end. A parameter that is also a result gets room for a copy.
+/// function's results live to the end. A GPU's parameters lie in its arena. On the host, a result
+/// that is elsewhere or a parameter gets room for a copy.
 MemoryPlan plan_memory(const graph::Function& function,
                        const VirtualDevice& device = VirtualDevice::host());
 

@@ -12,16 +12,24 @@
 namespace weft::driver {
 namespace {
 
-/// A pass that takes the target as well.
-template <class Ir>
-std::function<void(Ir&)> with(const Target& target, void (*pass)(Ir&, const Target&)) {
-  return [=](Ir& ir) { pass(ir, target); };
+/// A pass with its further arguments.
+template <class Ir, class... Parameters>
+std::function<void(Ir&)> with(void (*pass)(Ir&, Parameters...),
+                              const std::decay_t<Parameters>&... args) {
+  return [=](Ir& ir) { pass(ir, args...); };
 }
 
-void schedule_by_rules(loop::Kernel& kernel, const Target& target) {
-  schedule::Schedule schedule(kernel);
-  if (!schedule.is_fresh()) return;
-  target.is_gpu() ? schedule_for_gpu(schedule, target.gpu()) : schedule_for_cpu(schedule, target);
+std::function<void(graph::Module&)> each(const std::function<void(graph::Function&)>& pass) {
+  return [=](graph::Module& module) {
+    for (graph::Function* function : module.graph_functions()) pass(*function);
+  };
+}
+
+void check_names(const graph::Module& module, const Options& options) {
+  for (const auto& [name, rule] : options.schedules) {
+    if (std::ranges::count(module.functions, name, &graph::Function::name) > 0) continue;
+    fail("there is a schedule for @{}, and no such kernel; 'weft inspect' lists them", name);
+  }
 }
 
 }  // namespace
@@ -30,57 +38,81 @@ std::vector<Pass<graph::Module>> graph_passes(const Options& options) {
   using namespace graph;
   const Target& target = options.target;
   return {
-      {"fold_constants", fold_constants},
-      {"eliminate_common_subexpressions", eliminate_common_subexpressions},
-      {"eliminate_dead_code", eliminate_dead_code},
-      {"plan_devices", [=](Module& module) { plan_devices(module, {target.kind}); }},
-      {"inline_maps", with(target, inline_maps)},
-      {"limit_operands", with(target, limit_operands)},
-      {"fold_scales", fold_scales},
-      {"choose_layouts", choose_layouts},
-      {"pack_operands", [=](Module& module) { pack_operands(module, target, options.precision); }},
-      {"eliminate_common_subexpressions", eliminate_common_subexpressions},
-      {"inline_maps", with(target, inline_maps)},
+      {"place_nodes", with(place_nodes, options.placements, {target.kind})},
+      {"fold_constants", each(fold_constants)},
+      {"eliminate_common_subexpressions", each(eliminate_common_subexpressions)},
+      {"eliminate_dead_code", each(eliminate_dead_code)},
+      {"plan_devices", with(plan_devices, target, options.report)},
+      {"inline_calls", inline_calls},
+      {"inline_maps", each(with(inline_maps, target))},
+      {"limit_operands", each(with(limit_operands, target))},
+      {"fold_scales", each(fold_scales)},
+      {"choose_layouts", each(choose_layouts)},
+      {"pack_operands", each(with(pack_operands, target, options.precision))},
+      {"eliminate_common_subexpressions", each(eliminate_common_subexpressions)},
+      {"inline_maps", each(with(inline_maps, target))},
       {"hoist_weights", hoist_weights},
-      {"fuse_kernels", with(target, fuse_kernels)},
+      {"fuse_kernels", with(fuse_kernels, target)},
   };
 }
 
-std::vector<Pass<loop::Kernel>> loop_passes(const Target& target) {
+std::vector<Pass<loop::Kernel>> loop_passes(const Target& target, const Options& options) {
   using namespace loop;
   return {
-      {"schedule", with(target, schedule_by_rules)},
+      {"schedule", [=](Kernel& kernel) { apply_schedule(kernel, target, options); }},
       {"lower_blocks", lower_blocks},
       {"simplify", simplify_kernel},
       {"update_buffer_axes", update_buffer_axes},
       {"resize_buffers", resize_buffers},
+      {"fold_buffers", fold_buffers},
       {"pad_shared_buffers", pad_shared_buffers},
       {"flatten_buffers", flatten_buffers},
+      {"share_buffers", share_buffers},
       {"simplify", simplify_kernel},
-      {"lower_tiles", with(target, lower_tiles)},
-      {"unroll_loops", with(target, unroll_loops)},
+      {"lower_tiles", with(lower_tiles, target)},
+      {"unroll_loops", with(unroll_loops, target)},
       {"simplify", simplify_kernel},
       {"reuse_tiles", reuse_tiles},
       {"pipeline_loops", pipeline_loops},
-      {"expand_math", with(target, expand_kernel_math)},
-      {"split_wide_integers", with(target, split_wide_integers)},
+      {"expand_math", with(expand_kernel_math, target)},
+      {"split_wide_integers", with(split_wide_integers, target)},
       {"insert_barriers", insert_barriers},
   };
+}
+
+std::string apply_schedule(loop::Kernel& kernel, const Target& target, const Options& options) {
+  schedule::Schedule schedule(kernel);
+  if (options.schedules.contains(kernel.name)) {
+    options.schedules.at(kernel.name)(schedule);
+  } else if (schedule.is_fresh()) {
+    target.is_gpu() ? schedule_for_gpu(schedule, target.gpu()) : schedule_for_cpu(schedule, target);
+  }
+  std::string trace = print_trace(schedule);
+  if (!options.dump_ir.empty()) write_file(options.dump_ir / (kernel.name + ".schedule"), trace);
+  return trace;
 }
 
 void optimize(graph::Module& module, const Options& options, std::string_view stop_after) {
   auto passes = graph_passes(options);
   const auto names = mapped(passes, &Pass<graph::Module>::name);
-  if (!stop_after.empty() && stop_after != "import" && !contains(names, stop_after)) {
-    fail("cannot stop after '{}'; choose import, {}", stop_after, fmt::join(names, ", "));
-  }
-  while (!stop_after.empty() && !passes.empty() && passes.back().name != stop_after)
-    passes.pop_back();
-  run_passes(module, passes, options, "graph");
+  const auto passes_through = [&](std::string_view name) -> ptrdiff_t {
+    const auto last = std::find(names.rbegin(), names.rend(), name);
+    if (last == names.rend() && name != "import")
+      fail("there is no pass '{}'; choose import, {}", name, fmt::join(names, ", "));
+    return names.rend() - last;
+  };
+  const ptrdiff_t done = module.after.empty() ? 0 : passes_through(module.after);
+  const ptrdiff_t end = stop_after.empty() ? std::ssize(passes) : passes_through(stop_after);
+  if (end <= done) return;
+  if (done > 0 && !options.placements.empty())
+    fail("nodes cannot be placed after {}", module.after);
+  run_passes(module, {passes.begin() + done, passes.begin() + end}, options, "graph");
+  module.after = names[end - 1];
 }
 
 void compile(graph::Module module, const Options& options, std::ostream& artifact) {
   optimize(module, options);
+  check_names(module, options);
   run_init(module, options);
   write_artifact(module, compile_kernels(lower_kernels(module, options), options), options.target,
                  artifact);
@@ -91,11 +123,16 @@ void compile(const loop::Kernel& kernel, const Options& options, std::ostream& a
     return [=](const Buffer& buffer) { return graph::Value{buffer, device}; };
   };
   graph::Function main{"main", mapped(kernel.inputs, on(VirtualDevice::host()))};
-  main.body = {{mapped(kernel.outputs, on({options.target.kind, 0})),
-                graph::Call{kernel.name, kernel.inputs}}};
-  main.results = mapped(kernel.outputs, [](const Buffer& output) { return graph::Result{output}; });
+  const VirtualDevice device{options.target.kind, 0};
+  for (graph::Value& param : main.params) {
+    if (param.tensor.rank() > 0) param.virtual_device = device;
+  }
+  main.body = {{mapped(kernel.outputs, on(device)),
+                graph::Call{graph::Call::Kind::Launch, kernel.name, kernel.inputs}}};
+  main.results = mapped(kernel.outputs,
+                        [&](const Buffer& output) { return graph::Result{output, "", device}; });
   if (main.results.empty()) fail("kernel @{} has no output", kernel.name);
-  graph::insert_copies(main);
+
   write_artifact({{main}}, compile_kernels({{kernel, options.target}}, options), options.target,
                  artifact);
 }

@@ -8,8 +8,8 @@ namespace weft::driver {
 
 /// Runs passes in order, verifying and dumping as the options ask. `label` starts the dumps' names.
 template <class Ir>
-void run_passes(Ir& ir, const std::vector<Pass<Ir>>& passes, const Options& options,
-                std::string_view label) {
+void run_passes(Ir& ir, const std::vector<Pass<std::type_identity_t<Ir>>>& passes,
+                const Options& options, std::string_view label) {
   int number = 0;
   const auto dump = [&](std::string_view name) {
     if (options.dump_ir.empty()) return;
@@ -18,6 +18,7 @@ void run_passes(Ir& ir, const std::vector<Pass<Ir>>& passes, const Options& opti
   };
   dump("input");
   for (const Pass<Ir>& pass : passes) {
+    if (contains(options.skipped_passes, pass.name)) continue;
     in_context(pass.name, [&] { pass.run(ir); });
     dump(pass.name);
     if (options.verify_each) in_context(fmt::format("after {}", pass.name), [&] { verify(ir); });

@@ -4,7 +4,9 @@ namespace weft::driver {
 
 using artifact::Opcode;
 
-ShapeProgram::ShapeProgram(const std::vector<graph::Value>& params) {
+ShapeProgram::ShapeProgram(const std::vector<graph::Value>& params, ShapeProgram* outer)
+    : outer_(outer) {
+  if (outer != nullptr) return;
   for (int64_t input = 0; input < std::ssize(params); ++input) {
     const Shape& shape = params[input].tensor.shape();
     for (uint32_t axis = 0; axis < shape.size(); ++axis) {
@@ -22,6 +24,7 @@ uint32_t ShapeProgram::add(const Expr& expr) {
 }
 
 uint32_t ShapeProgram::translate(const Expr& expr) {
+  if (expr.is(Op::Symbol) && outer_ != nullptr) return append(Opcode::Outer, outer_->add(expr));
   if (expr.is(Op::Symbol)) fail("no input has the extent {}", expr);
   if (is_float(expr.type()))
     fail("the extent {} needs float arithmetic; pin it with --shape or --dim", expr);

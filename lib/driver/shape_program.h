@@ -9,7 +9,8 @@ namespace weft::driver {
 class ShapeProgram {
  public:
   /// Each symbol takes its value from the first axis of a parameter that has it as its extent.
-  explicit ShapeProgram(const std::vector<graph::Value>& params);
+  /// In a branch or loop, symbols come from the `outer` program instead.
+  ShapeProgram(const std::vector<graph::Value>& params, ShapeProgram* outer);
 
   /// The register that will hold the value of `expr`.
   uint32_t add(const Expr& expr);
@@ -20,6 +21,7 @@ class ShapeProgram {
   uint32_t translate(const Expr& expr);
   uint32_t append(artifact::Opcode opcode, int64_t a, uint32_t b = 0, uint32_t c = 0);
 
+  ShapeProgram* outer_;
   std::vector<artifact::Instruction> instructions_;
   std::unordered_map<Expr, uint32_t> registers_;
 };

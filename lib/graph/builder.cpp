@@ -23,10 +23,26 @@ void Builder::start_node(std::string value_name, std::string node_name) {
   node_name_ = std::move(node_name);
 }
 
-Buffer Builder::parameter(std::string name, DType type, Shape shape) {
+Buffer Builder::parameter(std::string name, DType type, Shape shape, VirtualDevice device) {
   check_size(type, shape);
-  function_.params.push_back({Buffer(std::move(name), type, std::move(shape))});
+  function_.params.push_back({Buffer(std::move(name), type, std::move(shape)), std::move(device)});
   return function_.params.back().tensor;
+}
+
+Buffer Builder::constant(const std::vector<int64_t>& shape, std::span<const float> elements) {
+  return constant(
+      DType::F32, shape,
+      Bytes(std::string(reinterpret_cast<const char*>(elements.data()), elements.size_bytes())));
+}
+
+Buffer Builder::on_device(const Buffer& x, VirtualDevice device, Pins pins) {
+  return add(x.type(), x.shape(), OnDevice{x, std::move(device), pins});
+}
+
+Buffer Builder::device_copy(const Buffer& x, VirtualDevice from, VirtualDevice to) {
+  Buffer copy = add(x.type(), x.shape(), DeviceCopy{x, std::move(from)});
+  function_.body.back().results.front().virtual_device = std::move(to);
+  return copy;
 }
 
 Buffer Builder::constant(DType type, const std::vector<int64_t>& shape, Bytes bytes,

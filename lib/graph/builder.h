@@ -17,7 +17,8 @@ class Builder {
   /// Sets the name and location of the values that follow.
   void start_node(std::string value_name, std::string node_name);
 
-  Buffer parameter(std::string name, DType type, Shape shape);
+  Buffer parameter(std::string name, DType type, Shape shape, VirtualDevice device = {});
+  Buffer constant(const std::vector<int64_t>& shape, std::span<const float> elements);
   Buffer constant(DType type, const std::vector<int64_t>& shape, Bytes bytes,
                   std::string replaceable_as = {});
   /// A tensor with the given expressions over symbols as its elements.
@@ -27,6 +28,10 @@ class Builder {
   Buffer reduce(Op combiner, const Shape& shape, const Shape& over, const Term& term);
   /// Each term must be the product of two loads.
   Buffer contract(const Shape& shape, const Shape& over, const Term& term);
+
+  /// The value of `x`, with a note on where it, the result, both or neither must be.
+  Buffer on_device(const Buffer& x, VirtualDevice device, Pins pins = Pins::Operand);
+  Buffer device_copy(const Buffer& x, VirtualDevice from, VirtualDevice to);
 
   /// Relies on `condition`: refuses at once if it cannot hold, and checks it at run time if it may
   /// not. `reason` says what is wrong when it does not.

@@ -12,13 +12,23 @@ bool same_type(const Buffer& a, const Buffer& b) {
 void verify_binding(const Binding& binding,
                     const std::unordered_map<std::string, const Function*>& callees) {
   if (const auto* call = std::get_if<Call>(&binding.op)) {
-    const auto callee = callees.find(call->callee);
-    if (callee == callees.end()) fail("@{} is called before it is defined", call->callee);
-    if (!std::ranges::equal(call->args, callee->second->params, same_type, {}, &Value::tensor) ||
-        !std::ranges::equal(binding.results, callee->second->results, same_type, &Value::tensor,
-                            &Result::tensor)) {
-      fail("a call does not match the signature of @{}", call->callee);
+    for (const std::string& name : call->callees()) {
+      const auto callee = callees.find(name);
+      if (callee == callees.end()) fail("@{} is called before it is defined", name);
+      if (!std::ranges::equal(call->passed(), callee->second->params, same_type, {},
+                              &Value::tensor) ||
+          !std::ranges::equal(binding.results, callee->second->results, same_type, &Value::tensor,
+                              &Result::tensor)) {
+        fail("a call does not match the signature of @{}", name);
+      }
     }
+    if (call->kind != Call::Kind::If && call->kind != Call::Kind::While) return;
+    if (call->args.empty() || call->args[0].type() != DType::Bool || call->args[0].rank() != 0)
+      fail("the condition for @{} is not a bool[]", call->callee);
+    const auto unmatched =
+        std::ranges::mismatch(binding.results, call->args, same_type, &Value::tensor).in1;
+    if (call->kind == Call::Kind::While && unmatched != binding.results.end())
+      fail("the results of @{} are not like its first parameters", call->callee);
     return;
   }
   if (binding.results.size() != 1) fail("only a call may have several results");
@@ -30,9 +40,10 @@ void verify_binding(const Binding& binding,
       fail("the data of %{} does not fill its shape", result.name());
     }
   }
-  if (const auto* copy = std::get_if<DeviceCopy>(&binding.op);
-      copy && !same_type(copy->source, result)) {
-    fail("the copy %{} differs from its source in type or shape", result.name());
+  const bool copies = std::holds_alternative<DeviceCopy>(binding.op) ||
+                      std::holds_alternative<OnDevice>(binding.op);
+  if (copies && !same_type(binding.operands().front(), result)) {
+    fail("%{} differs from its source in type or shape", result.name());
   }
   if (const auto* view = std::get_if<View>(&binding.op)) {
     if (view->source.type() != result.type() ||
@@ -84,8 +95,7 @@ Constant constant_of(const std::vector<Scalar>& elements) {
 std::vector<Buffer> Binding::operands() const {
   return std::visit(Match{[](const Constant&) { return std::vector<Buffer>(); },
                           [](const Formula& formula) { return buffers_read(formula.value); },
-                          [](const View& view) { return std::vector{view.source}; },
-                          [](const DeviceCopy& copy) { return std::vector{copy.source}; },
+                          [](const auto& other) { return std::vector{other.source}; },
                           [](const Call& call) { return call.args; }},
                     op);
 }
@@ -105,6 +115,35 @@ const Function& Module::function(std::string_view name) const {
   const auto found = std::ranges::find(functions, name, &Function::name);
   if (found == functions.end()) fail("the module has no function @{}", name);
   return *found;
+}
+
+std::string Module::unused_name(std::string_view stem, size_t number) const {
+  std::string name = fmt::format("{}{}", stem, number);
+  while (std::ranges::count(functions, name, &Function::name) > 0) name += '_';
+  return name;
+}
+
+std::unordered_set<std::string> Module::called(
+    const std::function<bool(const Call&)>& follows) const {
+  std::unordered_set<std::string> names = {main().name};
+  for (auto caller = functions.rbegin(); caller != functions.rend(); ++caller) {
+    if (!names.contains(caller->name)) continue;
+    for (const Binding& binding : caller->body) {
+      const auto* call = std::get_if<Call>(&binding.op);
+      if (call == nullptr || !follows(*call)) continue;
+      for (const std::string& callee : call->callees()) names.insert(callee);
+    }
+  }
+  return names;
+}
+
+std::vector<Function*> Module::graph_functions() {
+  const std::unordered_set<std::string> names = called(&Call::enters_graph);
+  std::vector<Function*> graphs;
+  for (Function& candidate : functions) {
+    if (names.contains(candidate.name)) graphs.push_back(&candidate);
+  }
+  return graphs;
 }
 
 std::unordered_map<Buffer, Value> values_of(const Function& function) {
@@ -141,6 +180,11 @@ std::unordered_set<Buffer> find_weights(const Function& function) {
       fixed = fixed && static_shape(extents_of(formula->all_axes())) &&
               collect(formula->value, Op::Symbol).empty();
     }
+    if (const auto* call = std::get_if<Call>(&binding.op))
+      fixed = call->kind == Call::Kind::Init || call->kind == Call::Kind::Repack;
+    if (std::holds_alternative<DeviceCopy>(binding.op) ||
+        std::holds_alternative<OnDevice>(binding.op))
+      fixed = false;
     for (const Value& result : binding.results) {
       if (fixed && static_shape(result.tensor.shape())) weights.insert(result.tensor);
     }
@@ -158,7 +202,16 @@ void merge_location(Location& into, const Location& from) {
 void verify(const Module& module) {
   if (module.functions.empty()) fail("the module has no function");
   std::unordered_map<std::string, const Function*> callees;
+  std::unordered_set<std::string> replaceable;
   for (const Function& function : module.functions) {
+    for (const Binding& binding : function.body) {
+      const auto* constant = std::get_if<Constant>(&binding.op);
+      if (constant == nullptr || constant->replaceable_as.empty()) continue;
+      if (&function != &module.main() || !replaceable.insert(constant->replaceable_as).second) {
+        fail("the replaceable weight '{}' must be defined once, in the main function",
+             constant->replaceable_as);
+      }
+    }
     in_context("function @" + function.name, [&] { verify_function(function, callees); });
     if (!callees.emplace(function.name, &function).second)
       fail("@{} is defined twice", function.name);

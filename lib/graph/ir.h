@@ -35,20 +35,58 @@ struct View {
 /// The same elements on the result's device.
 struct DeviceCopy {
   Buffer source;
+  VirtualDevice from{};
 };
 
+enum class Pins : uint8_t { Operand, Result, Both, Neither };
+
+/// A note for plan_devices, whose value is its source's. The two may get different devices.
+struct OnDevice {
+  Buffer source;
+  VirtualDevice device;
+  Pins pins = Pins::Operand;
+};
+
+/// Several results make a tuple, whose fields are values of their own.
 struct Call {
+  enum class Kind : uint8_t {
+    Function,
+    /// The first argument, a bool, chooses `callee` or `otherwise`, which gets the rest.
+    If,
+    /// Runs while the first argument is true. The callee's results become its first arguments.
+    While,
+    Launch,  // Of a kernel.
+    Init,    // Work on weights alone, done at compile time.
+    Repack,  // Work on replaceable weights, done whenever one gets a value.
+  };
+
+  Kind kind;
   std::string callee;
   std::vector<Buffer> args;
+  std::string otherwise{};
+
+  /// Whether the callees are graphs like the main function.
+  bool enters_graph() const { return kind <= Kind::While; }
+  std::vector<std::string> callees() const {
+    return kind == Kind::If ? std::vector{callee, otherwise} : std::vector{callee};
+  }
+  std::vector<Buffer> passed() const {
+    return {args.begin() + (kind == Kind::If && !args.empty() ? 1 : 0), args.end()};
+  }
 };
 
 struct Binding {
   std::vector<Value> results;  // Only a call may have several.
-  std::variant<Constant, Formula, View, DeviceCopy, Call> op;
+  std::variant<Constant, Formula, View, DeviceCopy, OnDevice, Call> op;
 
   const Buffer& tensor() const { return results.front().tensor; }
   Formula* formula() { return std::get_if<Formula>(&op); }
   const Formula* formula() const { return std::get_if<Formula>(&op); }
+  /// Null unless it is a call of this kind.
+  const Call* call(Call::Kind kind) const {
+    const auto* found = std::get_if<Call>(&op);
+    return found != nullptr && found->kind == kind ? found : nullptr;
+  }
   const VirtualDevice& device() const { return results.front().virtual_device; }
   std::vector<Buffer> operands() const;
   void replace_operands(const std::function<Buffer(const Buffer&)>& replacement);
@@ -66,6 +104,7 @@ struct Assumption {
 struct Result {
   Buffer tensor;
   std::string name{};  // Of a model's output.
+  VirtualDevice virtual_device{};
 };
 
 struct Function {
@@ -79,19 +118,19 @@ struct Function {
 /// The model is the last function. Each function calls only those before it.
 struct Module {
   std::vector<Function> functions;
+  /// The pass that the pipeline stopped after, and will go on from. Empty for none.
+  std::string after{};
 
   Function& main() { return functions.back(); }
   const Function& main() const { return functions.back(); }
   const Function& function(std::string_view name) const;
+  /// "stem3", unless a function has that name already.
+  std::string unused_name(std::string_view stem, size_t number) const;
+  /// The names of the main function and of those that it reaches through the chosen calls.
+  std::unordered_set<std::string> called(const std::function<bool(const Call&)>& follows) const;
+  /// The main function and the graphs that it enters, callees first.
+  std::vector<Function*> graph_functions();
 };
-
-/// The work on weights alone is in @init, which runs at compile time, and in @repack1, @repack2 and
-/// so on, which run whenever a replaceable weight gets a value.
-constexpr std::string_view kInitFunction = "init";
-constexpr std::string_view kRepackPrefix = "repack";
-inline bool works_on_weights(std::string_view function) {
-  return function == kInitFunction || function.starts_with(kRepackPrefix);
-}
 
 /// A kernel on any device can take one of these as a scalar argument, so it needs no copy.
 inline bool is_host_scalar(const Value& value) {

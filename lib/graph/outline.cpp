@@ -5,10 +5,10 @@ namespace weft::graph {
 Outliner::Outliner(const Function& caller)
     : users_(count_users(caller)), values_(values_of(caller)) {}
 
-std::pair<Function, Binding> Outliner::outline(std::string name,
+std::pair<Function, Binding> Outliner::outline(Call::Kind kind, std::string name,
                                                std::vector<Binding> bindings) const {
   Function function{.name = std::move(name), .body = std::move(bindings)};
-  Call call{function.name, {}};
+  Call call{kind, function.name, {}};
   Location location;
   std::unordered_set<Buffer> in_scope;
   for (const Binding& binding : function.body) {

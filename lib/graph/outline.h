@@ -10,7 +10,8 @@ class Outliner {
  public:
   explicit Outliner(const Function& caller);
 
-  std::pair<Function, Binding> outline(std::string name, std::vector<Binding> bindings) const;
+  std::pair<Function, Binding> outline(Call::Kind kind, std::string name,
+                                       std::vector<Binding> bindings) const;
 
  private:
   std::unordered_map<Buffer, int64_t> users_;

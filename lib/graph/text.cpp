@@ -6,6 +6,13 @@ namespace weft::graph {
 namespace {
 
 constexpr int64_t kMostInlineElements = 32;
+constexpr std::array<std::string_view, 6> kCallKinds = {"call",   "if",   "while",
+                                                        "launch", "init", "repack"};
+constexpr std::array<std::string_view, 4> kPins = {"operand", "result", "both", "neither"};
+
+std::string annotation(const VirtualDevice& device) {
+  return device == VirtualDevice{} ? "" : " on " + format_as(device);
+}
 
 class ModulePrinter {
  public:
@@ -28,7 +35,7 @@ class ModulePrinter {
       text += "\n";
     }
     const auto results = mapped(function.results, [&](const Result& result) {
-      return printer_.name(result.tensor) +
+      return printer_.name(result.tensor) + annotation(result.virtual_device) +
              (result.name.empty() ? "" : " as " + weft::quoted(result.name));
     });
     return text + fmt::format("  return {}\n}}\n", fmt::join(results, ", "));
@@ -37,9 +44,7 @@ class ModulePrinter {
  private:
   std::string values(const std::vector<Value>& values) {
     const auto value = [&](const Value& item) {
-      const bool placed = item.virtual_device != VirtualDevice{};
-      return printer_.declaration(item.tensor) +
-             (placed ? " on " + format_as(item.virtual_device) : "");
+      return printer_.declaration(item.tensor) + annotation(item.virtual_device);
     };
     return fmt::to_string(fmt::join(mapped(values, value), ", "));
   }
@@ -70,11 +75,17 @@ class ModulePrinter {
     return "view " + printer_.name(view.source);
   }
   std::string operation(const DeviceCopy& copy, const Binding& /*binding*/) {
-    return "device_copy " + printer_.name(copy.source);
+    return "device_copy " + printer_.name(copy.source) + annotation(copy.from);
+  }
+  std::string operation(const OnDevice& note, const Binding& /*binding*/) {
+    return fmt::format("on_device {}, {} pins {}", printer_.name(note.source), note.device,
+                       kPins[static_cast<size_t>(note.pins)]);
   }
   std::string operation(const Call& call, const Binding& /*binding*/) {
     const auto args = mapped(call.args, [&](const Buffer& arg) { return printer_.name(arg); });
-    return fmt::format("call @{}({})", word_or_quoted(call.callee), fmt::join(args, ", "));
+    return fmt::format("{} @{}({})", kCallKinds[static_cast<size_t>(call.kind)],
+                       fmt::join(mapped(call.callees(), word_or_quoted), " else @"),
+                       fmt::join(args, ", "));
   }
 
   std::ostream* weights_;
@@ -102,23 +113,37 @@ class ModuleParser : public Parser {
     while (!accept("return")) result.body.push_back(binding());
     while (!accept("}")) {
       if (!result.results.empty()) expect(",");
-      result.results.push_back({buffer(), accept("as") ? take(Kind::String, "a name") : ""});
+      Result& returned = result.results.emplace_back(buffer(), "");
+      returned.virtual_device = optional_device();
+      if (accept("as")) returned.name = take(Kind::String, "a name");
     }
     return result;
   }
 
+  VirtualDevice device() {
+    VirtualDevice result;
+    if (!accept("any")) result.kind = keyword<DeviceKind>(kDeviceKindNames);
+    if (result.kind == DeviceKind::Cpu) result.id = 0;
+    if (accept(":")) result.id = take_integer();
+    if (!at("<")) return result;
+    list("<", ">", [&] {
+      if (at(Kind::String)) return (result.target = take(Kind::String, "a profile")).has_value();
+      return (result.scope = keyword<MemoryScope>(kMemoryScopeNames)).has_value();
+    });
+    return result;
+  }
+
  private:
-  Value value() {
-    Value result{declaration()};
-    if (!accept("on")) return result;
-    if (!accept("any")) {
-      const size_t kind = index_of(kDeviceKindNames, peek().text);
-      if (kind == kDeviceKindNames.size()) expected("cpu, vulkan or any");
-      expect(kDeviceKindNames[kind]);
-      if (kind == 0) result.virtual_device.id = 0;
-      result.virtual_device.kind = static_cast<DeviceKind>(kind);
+  VirtualDevice optional_device() { return accept("on") ? device() : VirtualDevice{}; }
+  Value value() { return {declaration(), optional_device()}; }
+
+  Call call() {
+    Call result{keyword<Call::Kind>(kCallKinds), take(Kind::Function, "an @name"), {}};
+    if (result.kind == Call::Kind::If) {
+      expect("else");
+      result.otherwise = take(Kind::Function, "an @name");
     }
-    if (accept(":")) result.virtual_device.id = take_integer();
+    result.args = list("(", ")", [&] { return buffer(); });
     return result;
   }
 
@@ -132,11 +157,15 @@ class ModuleParser : public Parser {
       result.op = Constant{constant(result.tensor()).bytes,
                            accept("replaceable") ? take(Kind::String, "a name") : ""};
     } else if (accept("device_copy")) {
-      result.op = DeviceCopy{buffer()};
+      result.op = DeviceCopy{buffer(), optional_device()};
+    } else if (accept("on_device")) {
+      const Buffer source = buffer();
+      expect(",");
+      result.op = OnDevice{source, device(), accept("pins") ? keyword<Pins>(kPins) : Pins::Operand};
     } else if (accept("view")) {
       result.op = View{buffer()};
-    } else if (accept("call")) {
-      result.op = Call{take(Kind::Function, "an @name"), list("(", ")", [&] { return buffer(); })};
+    } else if (contains(kCallKinds, peek().text)) {
+      result.op = call();
     } else {
       result.op = parse_formula(*this, result.tensor());
     }
@@ -174,17 +203,28 @@ std::string print(const Module& module, std::ostream* weights) {
   ModulePrinter printer(weights);
   const auto functions = mapped(
       module.functions, [&](const Function& function) { return printer.function(function); });
-  return fmt::to_string(fmt::join(functions, "\n"));
+  return fmt::format("{}{}", module.after.empty() ? "" : fmt::format("after {}\n\n", module.after),
+                     fmt::join(functions, "\n"));
 }
 
 Module parse(std::string_view text, const std::filesystem::path& weights) {
   ModuleParser parser(text, weights);
   Module module;
+  if (parser.accept("after")) module.after = parser.take(Lexer::Kind::Word, "a pass");
   while (!parser.at(Lexer::Kind::End)) {
     module.functions.push_back(parser.located([&] { return parser.function(); }));
   }
   verify(module);
   return module;
+}
+
+VirtualDevice parse_device(std::string_view text) {
+  return in_context(fmt::format("device '{}'", text), [&] {
+    ModuleParser parser(text, {});
+    VirtualDevice device = parser.device();
+    if (!parser.at(Lexer::Kind::End)) parser.expected("the end");
+    return device;
+  });
 }
 
 }  // namespace weft::graph

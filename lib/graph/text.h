@@ -11,4 +11,6 @@ std::string print(const Module& module, std::ostream* weights = nullptr);
 /// Reads and verifies a module. `weights` is opened only if the text refers to it.
 Module parse(std::string_view text, const std::filesystem::path& weights = {});
 
+VirtualDevice parse_device(std::string_view text);
+
 }  // namespace weft::graph

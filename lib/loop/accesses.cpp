@@ -28,8 +28,12 @@ class AccessCollector {
   AccessCollector(const Allocate& allocation, const std::vector<Axis>& outer_loops)
       : use{allocation.buffer, outer_loops, {}}, scope_(allocation.scope) {}
 
-  void collect(const Body& body) {
+  void collect(const Body& body, bool is_outermost = false) {
     for (const Stmt& stmt : body) {
+      if (is_outermost) {
+        ++statement_;
+        in_serial_loop_ = stmt.as<For>() != nullptr && stmt.as<For>()->kind == LoopKind::Serial;
+      }
       if (const auto* block = stmt.as<Block>()) {
         pinned =
             pinned || block->buffer == use.buffer || !loads_of(block->value(), use.buffer).empty();
@@ -49,7 +53,7 @@ class AccessCollector {
 
  private:
   void note(const Expr& load) {
-    Access access{load.args(), {}};
+    Access access{load.args(), {}, statement_, in_serial_loop_ && !loops_.empty()};
     std::vector<Expr> replicating;
     for (const For& loop : loops_) {
       if (!replicates(loop, scope_)) {
@@ -71,6 +75,8 @@ class AccessCollector {
   }
 
   Scope scope_;
+  size_t statement_ = 0;
+  bool in_serial_loop_ = false;
   std::vector<For> loops_;
   std::vector<Expr> replicating_;
 };
@@ -85,7 +91,7 @@ void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
     if (allocate == nullptr || allocate->scope == Scope::Tile) continue;
 
     AccessCollector collector(*allocate, outer_loops);
-    collector.collect(body);
+    collector.collect(body, true);
     const ScratchUse& use = collector.use;
     if (collector.pinned || use.accesses.empty()) continue;
     const Window window = choose(use);
@@ -95,6 +101,7 @@ void shrink_in(Body& body, const std::vector<Axis>& outer_loops,
       for (size_t axis = 0; axis < indices.size(); ++axis) {
         if (window.origin[axis] != 0) indices[axis] = simplify(indices[axis] - window.origin[axis]);
       }
+      if (const auto axis = window.ring_axis) indices[*axis] = indices[*axis] % window.shape[*axis];
       return indices;
     });
   }

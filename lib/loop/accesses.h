@@ -9,6 +9,9 @@ struct Access {
   std::vector<Expr> indices;
   /// The loops around it that start within the buffer's lifetime, outermost first.
   std::vector<Axis> inner_loops;
+  /// Which of the statements beside the allocation holds it, and whether that is a serial loop.
+  size_t statement = 0;
+  bool in_serial_loop = false;
 };
 
 struct ScratchUse {
@@ -23,6 +26,12 @@ struct ScratchUse {
 struct Window {
   Shape shape;
   std::vector<Expr> origin;
+  /// An axis whose indices wrap around.
+  std::optional<size_t> ring_axis{};
+
+  static Window whole(const Buffer& buffer) {
+    return {buffer.shape(), std::vector<Expr>(buffer.rank(), 0)};
+  }
 };
 
 /// Collects the accesses of each local buffer, and moves it to the window that `choose` gives.

@@ -133,14 +133,6 @@ class KernelParser : public Parser {
     expect("=");
     return {Store{target, expr()}};
   }
-
-  template <class Enum>
-  Enum keyword(std::span<const std::string_view> names) {
-    const size_t index = index_of(names, peek().text);
-    if (index == names.size()) expected(fmt::format("one of {}", fmt::join(names, ", ")));
-    expect(names[index]);
-    return static_cast<Enum>(index);
-  }
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 #include "arith/simplify.h"
-#include "loop/ir.h"
+#include "loop/launch.h"
 
 namespace weft::loop {
 namespace {
@@ -9,6 +9,9 @@ class Verifier {
   explicit Verifier(const Kernel& kernel) : kernel_(kernel), buffers_(kernel.parameters()) {}
 
   void check(const Body& body) {
+    if (in_threads() && body.size() > 1 && std::ranges::any_of(body, holds_thread_loop)) {
+      fail("a thread loop inside another must have nothing beside it");
+    }
     const size_t declared = buffers_.size();
     for (const Stmt& stmt : body) {
       std::visit([&](const auto& node) { check(node, stmt); }, stmt.node);
@@ -28,10 +31,18 @@ class Verifier {
       fail("loop {} needs an extent of at most {}", var, kMaxUnrolledExtent);
     }
     const bool is_bound = loop.kind == LoopKind::Parallel || loop.kind == LoopKind::Thread;
+
     if (!is_bound && loop.dimension != 0)
       fail("loop {} has an axis, and is neither parallel nor over threads", var);
     if (is_bound && contains(bound_, std::pair(loop.kind, loop.dimension)))
       fail("loop {} is inside another along the same axis", var);
+    if (loop.kind == LoopKind::Thread && loop.reduces &&
+        (in_threads() || stmt.body.size() != 1 || !stmt.body.front().body.empty())) {
+      fail(
+          "loop {} reduces over threads, so it must hold one statement and be in no other thread "
+          "loop",
+          var);
+    }
     bound_.emplace_back(loop.kind, loop.dimension);
     simplify_.bind(loop.axis);
     vars_.push_back(var);
@@ -43,8 +54,11 @@ class Verifier {
   }
 
   void check(const Barrier& /*barrier*/, const Stmt& /*stmt*/) const {
-    if (std::ranges::count(bound_, LoopKind::Thread, &std::pair<LoopKind, size_t>::first) > 0)
-      fail("a barrier is inside a thread loop");
+    if (in_threads()) fail("a barrier is inside a thread loop");
+  }
+
+  bool in_threads() const {
+    return std::ranges::count(bound_, LoopKind::Thread, &std::pair<LoopKind, size_t>::first) > 0;
   }
 
   void check(const If& branch, const Stmt& stmt) {
@@ -54,7 +68,9 @@ class Verifier {
   }
 
   void check(const Allocate& allocate, const Stmt& /*stmt*/) {
-    if (contains(buffers_, allocate.buffer)) fail("%{} is declared twice", allocate.buffer.name());
+    if (allocate.scope == Scope::Shared && in_threads())
+      fail("the shared %{} is declared inside a thread loop", allocate.buffer.name());
+
     for (const Expr& extent : allocate.buffer.shape()) {
       if (extent.reads_memory() || !collect(extent, Op::Var).empty()) {
         fail("the shape of %{} is not made of numbers and symbols", allocate.buffer.name());

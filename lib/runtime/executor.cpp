@@ -3,27 +3,21 @@
 namespace weft {
 
 Executor::Executor(const Model::State& model, const artifact::Function& function,
-                   cpu::ThreadPool& pool, bool profiling)
-    : frame_{model, function},
-      pool_(pool),
-      profiling_(profiling),
-      signature_(read_signature(function, *function.inputs())),
-      input_shapes_(signature_.size()),
-      output_shapes_(function.outputs()->size()),
-      outputs_(function.outputs()->size()) {
-  frame_.inputs.resize(signature_.size());
-  for (uint32_t step = 0; step < function.steps()->size(); step = segments_.back().end) {
+                   cpu::ThreadPool& pool, const SessionOptions& options)
+    : frame_{model, function}, pool_(pool), options_(options) {
+  frame_.outputs.resize(function.outputs()->size());
+  for (uint32_t step = 0; step < function.steps()->size(); step = segments_.back().end)
     segments_.push_back(segment_from(step));
-    const uint8_t device = device_of(step);
-    if (device != 0)
-      streams_.try_emplace(device, *model.program->gpus.at(device).device, profiling);
+  for (const auto& [device, gpu] : model.program->gpus) {
+    if (device < function.arena_bytes()->size())
+      streams_.try_emplace(device, *gpu.device, options.profile);
   }
 }
 
 uint8_t Executor::device_of(uint32_t step) const {
+  if (const artifact::Launch* launch = frame_.launch_at(step)) return launch->device();
   const artifact::Copy* copy = frame_.copy_at(step);
-  return copy != nullptr ? std::max(copy->from()->device(), copy->to()->device())
-                         : frame_.launch_at(step)->device();
+  return copy != nullptr ? std::max(copy->from()->device(), copy->to()->device()) : 0;
 }
 
 /// A segment reads the host's memory before it starts and writes it at its end. So that this keeps
@@ -40,92 +34,103 @@ vulkan::Segment Executor::segment_from(uint32_t step) const {
   return {step, end};
 }
 
-std::span<const TensorView> Executor::run(std::span<const TensorView> inputs) {
+void Executor::plan(std::span<const std::span<const int64_t>> shapes,
+                    std::span<const int64_t> outer) {
+  prepared_ = false;
+  artifact::run_shape_program(frame_.function, shapes, outer, frame_.registers);
+}
+
+void Executor::prepare() {
   const artifact::Function& function = frame_.function;
-  if (take_inputs(inputs)) plan();
+  for (const artifact::Check* check : *function.checks()) {
+    if (frame_.registers[check->condition()] == 0)
+      fail("the input shapes do not fit the model: {}", check->message()->string_view());
+  }
+  for (auto& [device, stream] : streams_)
+    stream.reserve(frame_.registers[function.arena_bytes()->Get(device)]);
+  for (uint32_t index = 0; index < frame_.outputs.size() && options_.outputs_on_device; ++index) {
+    const artifact::Tensor& output = *function.outputs()->Get(index);
+    const artifact::Address& address = *output.address();
+    vulkan::Buffer& buffer = frame_.outputs[index].device.buffer;
+    if (address.device() == 0 || buffer.size() >= frame_.bytes(address)) continue;
+    buffer = vulkan::Buffer(
+        *frame_.model.program->gpus.at(address.device()).device, frame_.bytes(address),
+        output.host_visible() ? MemoryScope::HostVisible : MemoryScope::DeviceLocal);
+  }
+  for (const auto& [entered, executor] : nested_) executor->plan({}, frame_.registers);
+  prepared_ = true;
+}
+
+std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
+  const artifact::Function& function = frame_.function;
+  frame_.inputs.assign(inputs.begin(), inputs.end());
+  if (!prepared_) prepare();
+  // If an output of the last run is now an input, this run must write somewhere else.
+  if (std::ranges::any_of(inputs, [&](const Operand& input) { return arena_.holds(input.host); }))
+    std::swap(arena_, other_arena_);
   arena_.reserve(frame_.registers[function.arena_bytes()->Get(0)]);
   frame_.arena = arena_.data();
   profile_.clear();
-  if (profiling_) start_ = Clock::now();
+  if (options_.profile) start_ = Clock::now();
   for (const vulkan::Segment& segment : segments_) {
     if (const uint8_t device = device_of(segment.begin); device != 0) {
       streams_.at(device).recording(frame_, segment).run(frame_, elapsed(), profile_);
+    } else if (const artifact::Launch* launch = frame_.launch_at(segment.begin)) {
+      launch_on_host(*launch);
     } else if (const artifact::Copy* copy = frame_.copy_at(segment.begin)) {
       std::copy_n(frame_.on_host(*copy->from()), frame_.bytes(*copy->from()),
                   frame_.in_arena(*copy->to()));
     } else {
-      launch_on_host(*frame_.launch_at(segment.begin));
+      enter(*artifact::step_as<artifact::Enter>(function, segment.begin));
     }
   }
-  for (uint32_t index = 0; index < outputs_.size(); ++index) {
-    const artifact::Tensor& output = *function.outputs()->Get(index);
-    outputs_[index] = {static_cast<DType>(output.type()), output_shapes_[index],
-                       frame_.on_host(*output.address())};
+  for (uint32_t index = 0; index < frame_.outputs.size(); ++index) {
+    if (!frame_.outputs[index].device)
+      frame_.outputs[index].host = frame_.on_host(*function.outputs()->Get(index)->address());
   }
-  return outputs_;
+  return frame_.outputs;
 }
 
-/// Checks types and ranks, and says whether the shapes need a new plan.
-bool Executor::take_inputs(std::span<const TensorView> inputs) {
-  if (inputs.size() != signature_.size())
-    fail("the model takes {} inputs, and {} were given", signature_.size(), inputs.size());
-  bool fed_back = false;
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    const TensorView& given = inputs[index];
-    const TensorInfo& wanted = signature_[index];
-    if (given.type != wanted.type || given.shape.size() != wanted.shape.size()) {
-      fail("input '{}' must be {}, and is {}", wanted.name, describe(wanted), describe(given));
-    }
-    if (given.data == nullptr && byte_size(given.type, given.shape) > 0)
-      fail("input '{}' has no data", wanted.name);
-    if (!std::ranges::equal(given.shape, input_shapes_[index])) {
-      input_shapes_[index].assign(given.shape.begin(), given.shape.end());
-      planned_ = false;
-    }
-    frame_.inputs[index] = static_cast<const char*>(given.data);
-    fed_back = fed_back || arena_.holds(given.data);
-  }
-  // An output of the last run is now an input, so this run must write somewhere else.
-  if (fed_back) std::swap(arena_, other_arena_);
-  return !planned_;
+Operand Executor::operand_at(const artifact::Address& address) const {
+  if (address.device() == 0) return {frame_.on_host(address)};
+  return {nullptr, {streams_.at(address.device()).arena(), frame_.registers[address.index()]}};
 }
 
-void Executor::plan() {
-  const artifact::Function& function = frame_.function;
-  const std::vector<int64_t>& registers = frame_.registers;
-  shape_views_.assign(input_shapes_.begin(), input_shapes_.end());
-  artifact::run_shape_program(function, shape_views_, frame_.registers);
-  for (uint32_t index = 0; index < input_shapes_.size(); ++index) check_shape(index);
-  for (const artifact::Check* check : *function.checks()) {
-    if (registers[check->condition()] != 0) continue;
-    fail("the input shapes {} do not fit the model: {}", fmt::join(input_shapes_, ", "),
-         check->message()->string_view());
+void Executor::enter(const artifact::Enter& step) {
+  passed_.clear();
+  for (const artifact::Address* argument : *step.arguments())
+    passed_.push_back(operand_at(*argument));
+  const auto holds = [&] { return *passed_.front().host != 0; };
+  std::span<const Operand> results = passed_;
+  if (step.otherwise() != nullptr) {
+    results = run_nested(holds() ? step.function() : step.otherwise(), results.subspan(1));
+  } else {
+    while (holds()) std::ranges::copy(run_nested(step.function(), passed_), passed_.begin());
   }
-  for (uint32_t index = 0; index < output_shapes_.size(); ++index) {
-    output_shapes_[index].clear();
-    for (const artifact::Extent* extent : *function.outputs()->Get(index)->shape())
-      output_shapes_[index].push_back(registers[extent->value()]);
+  for (uint32_t index = 0; index < step.results()->size(); ++index) {
+    const artifact::Address& to = *step.results()->Get(index);
+    if (to.device() == 0) {
+      std::copy_n(results[index].host, frame_.bytes(to), frame_.in_arena(to));
+    } else {
+      vulkan::copy(results[index].device, operand_at(to).device, frame_.bytes(to));
+    }
   }
-  for (auto& [device, stream] : streams_)
-    stream.reserve(registers[function.arena_bytes()->Get(device)]);
-  planned_ = true;
 }
 
-void Executor::check_shape(uint32_t index) const {
-  const TensorInfo& wanted = signature_[index];
-  const std::vector<int64_t>& shape = input_shapes_[index];
-  for (uint32_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0 || shape[axis] > kMaxExtent) {
-      fail("input '{}' has shape {}; an extent must be 0 to {}", wanted.name, shape, kMaxExtent);
-    }
-    const int64_t expected =
-        frame_.registers[frame_.function.inputs()->Get(index)->shape()->Get(axis)->value()];
-    if (shape[axis] == expected) continue;
-    const Extent& extent = wanted.shape[axis];
-    fail("input '{}' must be {}{}, and is {}{}", wanted.name, describe(wanted),
-         extent.size < 0 ? fmt::format(" with {} = {}", extent.text, expected) : "", wanted.type,
-         shape);
+std::span<const Operand> Executor::run_nested(const artifact::Function* function,
+                                              std::span<const Operand> inputs) {
+  std::unique_ptr<Executor>& executor = nested_[function];
+  if (!executor) {
+    executor = std::make_unique<Executor>(
+        frame_.model, *function, pool_,
+        SessionOptions{.profile = options_.profile, .outputs_on_device = true});
+    executor->plan({}, frame_.registers);
   }
+  const double begun = elapsed();
+  const std::span<const Operand> outputs = executor->run(inputs);
+  for (const LaunchProfile& launch : executor->profile())
+    profile_.emplace_back(launch).start_seconds += begun;
+  return outputs;
 }
 
 void Executor::launch_on_host(const artifact::Launch& launch) {
@@ -144,11 +149,11 @@ void Executor::launch_on_host(const artifact::Launch& launch) {
     kernel(arguments_.data(), begin, end, scratch_.data() + thread * scratch_bytes, &bad_index);
   });
   if (bad_index != 0) report_bad_index(launch);
-  if (profiling_) profile_.push_back(frame_.describe(launch, begun, elapsed() - begun));
+  if (options_.profile) profile_.push_back(frame_.describe(launch, begun, elapsed() - begun));
 }
 
 double Executor::elapsed() const {
-  return profiling_ ? std::chrono::duration<double>(Clock::now() - start_).count() : 0;
+  return options_.profile ? std::chrono::duration<double>(Clock::now() - start_).count() : 0;
 }
 
 }  // namespace weft

@@ -12,39 +12,45 @@ namespace weft {
 class Executor {
  public:
   Executor(const Model::State& model, const artifact::Function& function, cpu::ThreadPool& pool,
-           bool profiling = false);
+           const SessionOptions& options = {});
 
-  std::span<const TensorView> run(std::span<const TensorView> inputs);
+  /// Runs the shape program. A branch or loop takes its symbols from the `outer` registers.
+  void plan(std::span<const std::span<const int64_t>> shapes, std::span<const int64_t> outer);
+  const std::vector<int64_t>& registers() const { return frame_.registers; }
+
+  /// Checks what the function assumes of its shapes, and runs it. The outputs may be the next
+  /// inputs.
+  std::span<const Operand> run(std::span<const Operand> inputs);
+
   std::span<const LaunchProfile> profile() const { return profile_; }
-  /// Keeps the latest outputs alive.
+  /// Keeps the latest outputs on the host alive.
   std::shared_ptr<const void> output_owner() const { return std::make_shared<cpu::Pages>(arena_); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  bool take_inputs(std::span<const TensorView> inputs);
-  void plan();
-  void check_shape(uint32_t index) const;
+  void prepare();
   uint8_t device_of(uint32_t step) const;
   vulkan::Segment segment_from(uint32_t step) const;
   void launch_on_host(const artifact::Launch& launch);
+  void enter(const artifact::Enter& step);
+  std::span<const Operand> run_nested(const artifact::Function* function,
+                                      std::span<const Operand> inputs);
+  Operand operand_at(const artifact::Address& address) const;
   double elapsed() const;
 
   Frame frame_;
   cpu::ThreadPool& pool_;
-  bool profiling_;
-  bool planned_ = false;
-  std::vector<TensorInfo> signature_;
+  SessionOptions options_;
+  bool prepared_ = false;
   std::vector<vulkan::Segment> segments_;  // A step on the host is one of its own.
   std::map<uint8_t, vulkan::Stream> streams_;
+  std::map<const artifact::Function*, std::unique_ptr<Executor>> nested_;
   cpu::Pages arena_;
   cpu::Pages other_arena_;
   cpu::Pages scratch_;
-  std::vector<std::vector<int64_t>> input_shapes_;
-  std::vector<std::span<const int64_t>> shape_views_;
   std::vector<int64_t> arguments_;
-  std::vector<std::vector<int64_t>> output_shapes_;
-  std::vector<TensorView> outputs_;
+  std::vector<Operand> passed_;
   Clock::time_point start_;
   std::vector<LaunchProfile> profile_;
 };

@@ -4,12 +4,19 @@
 
 namespace weft {
 
+/// A tensor's elements, on the host or else on a device.
+struct Operand {
+  const char* host = nullptr;
+  vulkan::Place device{};
+};
+
 /// One call of a function, as its steps see it.
 struct Frame {
   const Model::State& model;
   const artifact::Function& function;
   std::vector<int64_t> registers{};
-  std::vector<const char*> inputs{};
+  std::vector<Operand> inputs{};
+  std::vector<Operand> outputs{};
   char* arena = nullptr;  // The host's.
 
   /// Each is null for a step of the other kind.
@@ -20,12 +27,19 @@ struct Frame {
     return artifact::step_as<artifact::Copy>(function, step);
   }
 
+  /// The device memory that stands in for the host's side of a copy, if any does.
+  const vulkan::Place& callers_memory(const artifact::Copy& copy) const {
+    static const vulkan::Place none;
+    if (copy.from()->space() == artifact::Space::Input) return inputs[copy.from()->index()].device;
+    return copy.output() >= 0 ? outputs[copy.output()].device : none;
+  }
+
   int64_t bytes(const artifact::Address& address) const { return registers[address.bytes()]; }
   char* in_arena(const artifact::Address& address) const {
     return arena + registers[address.index()];
   }
   const char* on_host(const artifact::Address& address) const {
-    if (address.space() == artifact::Space::Input) return inputs[address.index()];
+    if (address.space() == artifact::Space::Input) return inputs[address.index()].host;
     return address.space() == artifact::Space::Arena ? in_arena(address)
                                                      : model.weight_on_host(address);
   }

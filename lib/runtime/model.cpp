@@ -21,20 +21,16 @@ void store(Model::State& state, uint32_t index, const Bytes& value) {
 
 void repack(Model::State& state, const artifact::Repacking& repacking, cpu::ThreadPool& pool) {
   const artifact::Function& function = *repacking.function();
-  const std::vector<TensorInfo> signature = read_signature(function, *function.inputs());
-  const auto shapes =
-      mapped(signature, [](const TensorInfo& input) { return mapped(input.shape, &Extent::size); });
-  std::vector<TensorView> inputs;
-  inputs.reserve(shapes.size());
-  for (const artifact::Address* address : *repacking.inputs()) {
-    inputs.push_back(
-        {signature[inputs.size()].type, shapes[inputs.size()], state.weight_on_host(*address)});
-  }
   Executor executor(state, function, pool);
+  executor.plan({}, {});
+  const auto inputs = mapped(*repacking.inputs(), [&](const artifact::Address* address) {
+    return Operand{state.weight_on_host(*address)};
+  });
   uint32_t index = 0;
-  for (const TensorView& output : executor.run(inputs)) {
+  for (const Operand& output : executor.run(inputs)) {
+    const int64_t bytes = executor.registers()[function.outputs()->Get(index)->address()->bytes()];
     store(state, repacking.outputs()->Get(index++),
-          Bytes(executor.output_owner(), output.data, byte_size(output.type, output.shape)));
+          Bytes(executor.output_owner(), output.host, bytes));
   }
   ++state.program->repackings;
 }
@@ -45,8 +41,8 @@ vulkan::OpContext make_context(const Model::State& state, const artifact::Launch
   const auto place_of = [&](const artifact::Address* address) -> vulkan::Place {
     if (address->device() == 0 || address->space() == Space::Arena) return {};
     if (address->space() == Space::Slot)
-      return {&state.slots[address->index()].devices.at(launch.device())};
-    return {&gpu.weights, static_cast<int64_t>(address->index())};
+      return {state.slots[address->index()].devices.at(launch.device())};
+    return {gpu.weights, static_cast<int64_t>(address->index())};
   };
   return {&gpu.pipelines.at(kernel), kernel->layout(), mapped(*launch.buffers(), place_of)};
 }
@@ -121,6 +117,13 @@ const std::vector<TensorInfo>& Model::outputs() const { return state_->program->
 
 const std::vector<TensorInfo>& Model::replaceable_weights() const {
   return state_->program->replaceable_weights;
+}
+
+DeviceMemory Model::allocate(const TensorInfo& input, int64_t bytes) const {
+  vulkan::Device* device = state_->program->device_named(input.device);
+  if (device == nullptr || bytes < 0)
+    fail("cannot allocate {} bytes for '{}' on {}", bytes, input.name, input.device);
+  return {std::make_shared<const DeviceMemory::State>(vulkan::Buffer(*device, bytes, input.scope))};
 }
 
 Statistics Model::statistics() const {

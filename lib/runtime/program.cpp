@@ -7,8 +7,8 @@ Program::Program(Bytes file, const LoadOptions& options)
       header(reader.header()),
       library(reader),
       weights(reader.section(*header.devices()->Get(0)->weights())),
-      inputs(read_signature(*header.main(), *header.main()->inputs())),
-      outputs(read_signature(*header.main(), *header.main()->outputs())),
+      inputs(read_signature(header, *header.main(), *header.main()->inputs())),
+      outputs(read_signature(header, *header.main(), *header.main()->outputs())),
       replaceable_weights(read_replaceable_weights(header)) {
   const auto names = mapped(*header.devices(),
                             [](const artifact::Device* device) { return device->name()->str(); });
@@ -23,6 +23,13 @@ Program::Program(Bytes file, const LoadOptions& options)
       return load_gpu(number, chosen != options.devices.end() ? chosen->second : "");
     });
   }
+}
+
+vulkan::Device* Program::device_named(std::string_view name) const {
+  for (const auto& [number, gpu] : gpus) {
+    if (header.devices()->Get(number)->name()->string_view() == name) return gpu.device.get();
+  }
+  return nullptr;
 }
 
 GpuProgram Program::load_gpu(uint8_t number, std::string_view physical) {

@@ -17,6 +17,9 @@ struct GpuProgram {
 struct Program {
   Program(Bytes file, const LoadOptions& options);
 
+  /// Null for the host, or an unknown name.
+  vulkan::Device* device_named(std::string_view name) const;
+
   artifact::Reader reader;
   const artifact::Header& header;
   cpu::Library library;

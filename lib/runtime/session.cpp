@@ -6,24 +6,116 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 int thread_count(const SessionOptions& options) {
-  if (options.threads < 0 || options.threads > kMaxThreads) {
+  if (options.threads < 0 || options.threads > kMaxThreads)
     fail("a session takes 1 to {} threads, not {}", kMaxThreads, options.threads);
-  }
   return options.threads > 0 ? options.threads : cpu::available_cpus();
 }
 
 }  // namespace
 
+/// Checks a caller's tensors against the signature, and hands them to an executor.
 class Session::State {
  public:
-  State(std::shared_ptr<const Model::State> loaded, const SessionOptions& options)
-      : model(std::move(loaded)),
-        pool(thread_count(options)),
-        executor(*model, *model->program->header.main(), pool, options.profile) {}
+  State(std::shared_ptr<const Model::State> model, const SessionOptions& options)
+      : model_(std::move(model)),
+        program_(*model_->program),
+        main_(*program_.header.main()),
+        pool_(thread_count(options)),
+        executor_(*model_, main_, pool_, options),
+        input_shapes_(program_.inputs.size()),
+        operands_(program_.inputs.size()),
+        output_shapes_(program_.outputs.size()),
+        output_memory_(program_.outputs.size()),
+        outputs_(program_.outputs.size()) {}
 
-  std::shared_ptr<const Model::State> model;
-  cpu::ThreadPool pool;
-  Executor executor;
+  std::span<const TensorView> run(std::span<const TensorView> inputs) {
+    if (inputs.size() != operands_.size())
+      fail("the model takes {} inputs, and {} were given", operands_.size(), inputs.size());
+    for (size_t index = 0; index < inputs.size(); ++index) take_input(index, inputs[index]);
+    if (!planned_) plan();
+    size_t index = 0;
+    for (const Operand& output : executor_.run(operands_)) {
+      outputs_[index] = {program_.outputs[index].type, output_shapes_[index], output.host};
+      DeviceMemory& memory = output_memory_[index];
+      if (output.device) {
+        if (!memory.state || memory.state->buffer.handle() != output.device.buffer.handle()) {
+          memory.state = std::make_shared<const DeviceMemory::State>(output.device.buffer);
+        }
+        outputs_[index].data = memory.mapped();
+        outputs_[index].device_memory = &memory;
+      }
+      ++index;
+    }
+    return outputs_;
+  }
+
+  std::span<const LaunchProfile> profile() const { return executor_.profile(); }
+
+ private:
+  void take_input(size_t index, const TensorView& given) {
+    const TensorInfo& wanted = program_.inputs[index];
+    if (given.type != wanted.type || given.shape.size() != wanted.shape.size()) {
+      fail("input '{}' must be {}, and is {}", wanted.name, describe(wanted), describe(given));
+    }
+    if (!std::ranges::equal(given.shape, input_shapes_[index])) {
+      input_shapes_[index].assign(given.shape.begin(), given.shape.end());
+      planned_ = false;
+    }
+    operands_[index] = {static_cast<const char*>(given.data)};
+    const DeviceMemory* memory = given.device_memory;
+    if (memory != nullptr && memory->size() < byte_size(given.type, given.shape)) {
+      fail("input '{}' is {}, and its device memory has {} bytes", wanted.name, describe(given),
+           memory->size());
+    }
+    if (memory != nullptr && memory->state &&
+        memory->state->buffer.device() == program_.device_named(wanted.device)) {
+      operands_[index].device = {memory->state->buffer};
+    } else if (given.data == nullptr && byte_size(given.type, given.shape) > 0) {
+      fail("input '{}' has no data{}", wanted.name,
+           memory != nullptr ? " on " + wanted.device : "");
+    }
+  }
+
+  void plan() {
+    shape_views_.assign(input_shapes_.begin(), input_shapes_.end());
+    executor_.plan(shape_views_, {});
+    for (uint32_t index = 0; index < input_shapes_.size(); ++index) check_shape(index);
+    for (uint32_t index = 0; index < output_shapes_.size(); ++index) {
+      output_shapes_[index].clear();
+      for (const artifact::Extent* extent : *main_.outputs()->Get(index)->shape())
+        output_shapes_[index].push_back(executor_.registers()[extent->value()]);
+    }
+    planned_ = true;
+  }
+
+  void check_shape(uint32_t index) const {
+    const TensorInfo& wanted = program_.inputs[index];
+    const std::vector<int64_t>& shape = input_shapes_[index];
+    for (uint32_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] < 0 || shape[axis] > kMaxExtent)
+        fail("input '{}' has shape {}; an extent must be 0 to {}", wanted.name, shape, kMaxExtent);
+      const int64_t expected =
+          executor_.registers()[main_.inputs()->Get(index)->shape()->Get(axis)->value()];
+      if (shape[axis] == expected) continue;
+      const Extent& extent = wanted.shape[axis];
+      fail("input '{}' must be {}{}, and is {}{}", wanted.name, describe(wanted),
+           extent.size < 0 ? fmt::format(" with {} = {}", extent.text, expected) : "", wanted.type,
+           shape);
+    }
+  }
+
+  std::shared_ptr<const Model::State> model_;
+  const Program& program_;
+  const artifact::Function& main_;
+  cpu::ThreadPool pool_;
+  Executor executor_;
+  bool planned_ = false;
+  std::vector<std::vector<int64_t>> input_shapes_;
+  std::vector<std::span<const int64_t>> shape_views_;
+  std::vector<Operand> operands_;
+  std::vector<std::vector<int64_t>> output_shapes_;
+  std::vector<DeviceMemory> output_memory_;
+  std::vector<TensorView> outputs_;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
@@ -33,9 +125,9 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 std::span<const TensorView> Session::run(std::span<const TensorView> inputs) {
-  return state_->executor.run(inputs);
+  return state_->run(inputs);
 }
 
-std::span<const LaunchProfile> Session::profile() const { return state_->executor.profile(); }
+std::span<const LaunchProfile> Session::profile() const { return state_->profile(); }
 
 }  // namespace weft

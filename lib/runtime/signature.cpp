@@ -5,7 +5,7 @@
 namespace weft {
 
 std::vector<TensorInfo> read_signature(
-    const artifact::Function& function,
+    const artifact::Header& header, const artifact::Function& function,
     const flatbuffers::Vector<flatbuffers::Offset<artifact::Tensor>>& tensors) {
   const auto read_extent = [&](const artifact::Extent* extent) {
     const artifact::Instruction& source = *function.shape_program()->Get(extent->value());
@@ -14,7 +14,9 @@ std::vector<TensorInfo> read_signature(
   };
   return mapped(tensors, [&](const artifact::Tensor* tensor) {
     return TensorInfo{tensor->name()->str(), static_cast<DType>(tensor->type()),
-                      mapped(*tensor->shape(), read_extent)};
+                      mapped(*tensor->shape(), read_extent),
+                      header.devices()->Get(tensor->address()->device())->name()->str(),
+                      tensor->host_visible() ? MemoryScope::HostVisible : MemoryScope::DeviceLocal};
   });
 }
 

@@ -7,7 +7,7 @@ namespace weft {
 
 /// Reads a function's inputs or outputs.
 std::vector<TensorInfo> read_signature(
-    const artifact::Function& function,
+    const artifact::Header& header, const artifact::Function& function,
     const flatbuffers::Vector<flatbuffers::Offset<artifact::Tensor>>& tensors);
 std::vector<TensorInfo> read_replaceable_weights(const artifact::Header& header);
 

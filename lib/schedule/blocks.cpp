@@ -36,9 +36,11 @@ std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& pr
   const std::vector<Expr> loads = loads_of(consumer.formula.value, producer);
   const size_t match = index_of(vars_of(consumer.formula.axes), loads.front().arg(axis));
   const auto differs = [&](const Expr& load) { return load.arg(axis) != loads.front().arg(axis); };
-  return match == consumer.formula.axes.size() || std::ranges::any_of(loads, differs)
-             ? std::nullopt
-             : std::optional(match);
+  if (match == consumer.formula.axes.size() || std::ranges::any_of(loads, differs))
+    return std::nullopt;
+  return Simplifier().proves(le(consumer.formula.axes[match].extent, producer.shape()[axis]))
+             ? std::optional(match)
+             : std::nullopt;
 }
 
 size_t matching_axis(const Block& consumer, const Buffer& producer, size_t axis) {
@@ -62,8 +64,8 @@ Expr start_of_piece(const Expr& binding, const std::vector<For>& loops, size_t d
 }  // namespace
 
 void Schedule::compute_at(const Buffer& block, const Loop& loop) {
-  const Body original = kernel_.body;
-  try {
+  const Step step(*this, "compute_at", block, loop);
+  in_context(fmt::format("cannot compute %{} at loop {}", block.name(), loop), [&] {
     // The block may move to before the place where its buffer is declared.
     std::ranges::stable_partition(kernel_.body,
                                   [](const Stmt& stmt) { return stmt.as<Allocate>() != nullptr; });
@@ -76,10 +78,7 @@ void Schedule::compute_at(const Buffer& block, const Loop& loop) {
     has_readers_there ? move_producer(block, loop) : move_consumer(block, loop);
     sink_allocations(loop);
     verify(kernel_);
-  } catch (const Error& error) {
-    kernel_.body = original;
-    fail("cannot compute %{} at loop {}: {}", block.name(), loop, error.what());
-  }
+  });
 }
 
 void Schedule::move_producer(const Buffer& producer, const Loop& loop) {
@@ -236,6 +235,7 @@ Schedule::Path Schedule::path_to_unscheduled(const Buffer& block,
 }
 
 Buffer Schedule::cache_write(const Buffer& block) {
+  const Step step(*this, "cache_write", block);
   const Path path = path_to_unscheduled(block, "cache_write");
   const Buffer cache(block.name() + ".cache", block.type(), block.shape());
   const std::vector<Axis> axes = make_axes(block.shape());
@@ -247,6 +247,7 @@ Buffer Schedule::cache_write(const Buffer& block) {
 }
 
 Buffer Schedule::rfactor(const Buffer& block, int64_t lanes) {
+  const Step noted(*this, "rfactor", block, lanes);
   const Path path = path_to_unscheduled(block, "rfactor");
   Formula whole = formula(block);
   if (whole.reduce_axes.empty() || lanes < 1)

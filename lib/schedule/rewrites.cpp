@@ -1,4 +1,6 @@
 /// The primitives that change what a block holds: padding, staging and inlining.
+#include <numeric>
+
 #include "schedule/schedule.h"
 
 namespace weft::schedule {
@@ -6,6 +8,7 @@ namespace weft::schedule {
 using namespace loop;
 
 Buffer Schedule::pad(const Buffer& block, const std::vector<int64_t>& multiples) {
+  const Step step(*this, "pad", block, multiples);
   const Path path = path_to_unscheduled(block, "pad");
   Formula padded = formula(block);
   const std::vector<Axis> axes = padded.all_axes();
@@ -41,8 +44,8 @@ Buffer Schedule::pad(const Buffer& block, const std::vector<int64_t>& multiples)
   return larger;
 }
 
-Buffer Schedule::cache_read(const Buffer& block, size_t operand,
-                            const std::vector<size_t>& axis_order, Scope scope) {
+Buffer Schedule::cache_read(const Buffer& block, size_t operand, Scope scope) {
+  const Step step(*this, "cache_read", block, operand, scope);
   const Path path = path_to_unscheduled(block, "cache_read");
   Formula& reader = path.back()->as<Block>()->formula;
   const std::vector<Expr> operands =
@@ -53,14 +56,8 @@ Buffer Schedule::cache_read(const Buffer& block, size_t operand,
     fail("cannot cache an operand of %{}: a guard may be what keeps it in bounds", block.name());
   }
   const Expr& element = operands[operand];
-  const std::vector<Axis> all = reader.all_axes();
-  std::vector<Axis> used;
-  for (size_t axis : axis_order) {
-    if (axis < all.size() && uses(element, all[axis].var)) append_unique(used, all[axis]);
-  }
-  if (used.size() != collect(element, Op::Var).size())
-    fail("cannot cache an operand of %{}: the order lacks one of its axes", block.name());
-
+  std::vector<Axis> used = reader.all_axes();
+  std::erase_if(used, [&](const Axis& axis) { return !uses(element, axis.var); });
   const std::vector<Axis> axes = make_axes(extents_of(used));
   Buffer cache(fmt::format("{}.operand{}", block.name(), operand), element.type(),
                extents_of(used));
@@ -78,10 +75,31 @@ Buffer Schedule::cache_read(const Buffer& block, size_t operand,
   return cache;
 }
 
+Buffer Schedule::transform_layout(const Buffer& block, const std::vector<size_t>& order) {
+  const Step step(*this, "transform_layout", block, order);
+  Block& writer = *path_to(block).back()->as<Block>();
+  std::vector<size_t> axes(block.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (!std::ranges::is_permutation(order, axes))
+    fail("cannot transform %{}: {} is no order of its axes", block.name(), order);
+  if (contains(kernel_.outputs, block)) fail("cannot transform %{}: it is an output", block.name());
+  if (writer.formula.tile)
+    fail("cannot transform %{}: its tile depends on its layout", block.name());
+  const auto permuted = [&](const auto& items) {
+    return mapped(order, [&](size_t axis) { return items[axis]; });
+  };
+  writer.buffer = Buffer(block.name(), block.type(), permuted(block.shape()));
+  writer.formula.axes = permuted(writer.formula.axes);
+  std::ranges::copy(permuted(writer.bindings), writer.bindings.begin());
+  replace_buffer(kernel_.body, block, writer.buffer, permuted);
+  return writer.buffer;
+}
+
 void Schedule::compute_inline(const Buffer& block) {
+  const Step step(*this, "compute_inline", block);
   const Formula map = formula(block);
   if (!map.is_map()) fail("cannot inline %{}: it is a reduction", block.name());
-  const Body original = kernel_.body;
+
   walk(kernel_.body, [&](Stmt& stmt) {
     if (auto* reader = stmt.as<Block>()) {
       reader->formula.value = replace_loads(reader->formula.value, block,
@@ -94,17 +112,19 @@ void Schedule::compute_inline(const Buffer& block) {
     const Path allocation = path_to_allocation(block);
     replace(allocation, allocation.size() - 1, {});
   }
-  try {
+  in_context("cannot inline %" + block.name(), [&] {
     for (const Buffer& reader : blocks()) check_reads(reader);
     verify(kernel_);
-  } catch (const Error& error) {
-    kernel_.body = original;
-    fail("cannot inline %{}: {}", block.name(), error.what());
-  }
+  });
 }
 
 void Schedule::set_scope(const Buffer& buffer, Scope scope) {
-  path_to_allocation(buffer).back()->as<Allocate>()->scope = scope;
+  const Step step(*this, "set_scope", buffer, scope);
+  Scope& own = path_to_allocation(buffer).back()->as<Allocate>()->scope;
+  if (own == Scope::Tile || scope == Scope::Tile)
+    fail("cannot set the scope of %{}: tiles come from tensorize", buffer.name());
+  own = scope;
+  in_context("cannot set the scope of %" + buffer.name(), [&] { verify(kernel_); });
 }
 
 }  // namespace weft::schedule

@@ -53,7 +53,7 @@ Schedule::Path Schedule::path_to_allocation(const Buffer& buffer) const {
   Path path = find([&](const Stmt& stmt) {
     return stmt.as<Allocate>() && stmt.as<Allocate>()->buffer == buffer;
   });
-  if (path.empty()) fail("%{} is not scratch", buffer.name());
+  if (path.empty()) fail("cannot use %{} as scratch: it is a parameter", buffer.name());
   return path;
 }
 
@@ -140,6 +140,7 @@ int64_t Schedule::size(const Loop& loop) const {
 }
 
 SplitLoops Schedule::split(const Loop& loop, int64_t factor) {
+  const Step step(*this, "split", loop, factor);
   const Path path = path_to(loop);
   Stmt& stmt = *path.back();
   For outer = loop_at(&stmt);
@@ -160,6 +161,8 @@ SplitLoops Schedule::split(const Loop& loop, int64_t factor) {
 
 Loop Schedule::fuse(const std::vector<Loop>& loops) {
   if (loops.size() == 1) return loops.front();
+  const Step step(*this, "fuse", loops);
+  if (loops.empty()) fail("cannot fuse no loops");
   Stmt& outermost = *path_to(loops.at(0)).back();
   const bool reduces = loop_at(&outermost).reduces;
   Stmt* stmt = &outermost;
@@ -184,6 +187,8 @@ Loop Schedule::fuse(const std::vector<Loop>& loops) {
 }
 
 void Schedule::reorder(const std::vector<Loop>& order) {
+  if (order.size() < 2) return;
+  const Step step(*this, "reorder", order);
   Path path;
   for (const Loop& loop : order) {
     if (Path candidate = path_to(loop); candidate.size() > path.size()) path = std::move(candidate);
@@ -194,7 +199,6 @@ void Schedule::reorder(const std::vector<Loop>& order) {
       places.push_back(depth);
   }
   if (places.size() != order.size()) fail("cannot reorder loops {}: they are not one nest", order);
-  if (order.size() < 2) return;
   require_blocks(*path.back(), "reorder", order.front());
 
   Path perfect(path.begin() + static_cast<ptrdiff_t>(places.front()), path.end());
@@ -210,6 +214,9 @@ void Schedule::reorder(const std::vector<Loop>& order) {
     after[places[index] - places.front()] = before[index_of(vars, order[index])];
   }
   for (size_t outer = 0; outer < after.size(); ++outer) {
+    if (after[outer].kind == LoopKind::Parallel || after[outer].kind == LoopKind::Thread) {
+      fail("cannot reorder around loop {}: it is bound", after[outer].axis.var);
+    }
     for (size_t inner = outer + 1; inner < after.size(); ++inner) {
       if (after[outer].kind == LoopKind::Vectorized) {
         fail("cannot move loop {} outwards: it is vectorized", after[outer].axis.var);
@@ -227,10 +234,23 @@ void Schedule::mark(const Loop& loop, LoopKind kind) {
   if (!is_short(loop)) {
     fail("cannot unroll or vectorize loop {}: its extent may exceed {}", loop, kMaxUnrolledExtent);
   }
-  loop_at(path_to(loop).back()).kind = kind;
+  For& node = loop_at(path_to(loop).back());
+  if (node.kind != LoopKind::Serial)
+    fail("cannot unroll or vectorize loop {}: it is not serial", loop);
+  node.kind = kind;
 }
 
 void Schedule::bind(const Loop& loop, LoopKind kind, size_t dimension) {
+  const Step step(*this, "bind", loop, kind, dimension);
+  bind_loop(loop, kind, dimension);
+}
+
+void Schedule::parallel(const Loop& loop) {
+  const Step step(*this, "parallel", loop);
+  bind_loop(loop, LoopKind::Parallel, 0);
+}
+
+void Schedule::bind_loop(const Loop& loop, LoopKind kind, size_t dimension) {
   const auto refuse = [&](std::string_view reason) {
     fail("cannot bind loop {}: {}", loop, reason);
   };
@@ -252,22 +272,20 @@ void Schedule::bind(const Loop& loop, LoopKind kind, size_t dimension) {
     }
   }
   require_blocks(*path.back(), "bind", loop);
-  const For before = std::exchange(node, {node.axis, kind, node.reduces, dimension});
-  try {
-    verify(kernel_);
-  } catch (const Error& error) {
-    node = before;
-    refuse(error.what());
-  }
+  if (node.kind != LoopKind::Serial) refuse("it is not serial");
+  node = {node.axis, kind, node.reduces, dimension};
+  in_context(fmt::format("cannot bind loop {}", loop), [&] { verify(kernel_); });
 }
 
 void Schedule::pipeline(const Loop& loop) {
+  const Step step(*this, "pipeline", loop);
   For& node = loop_at(path_to(loop).back());
   if (node.kind != LoopKind::Serial) fail("cannot pipeline loop {}: it is not serial", loop);
   node.kind = LoopKind::Pipelined;
 }
 
 void Schedule::vectorize(const Loop& loop) {
+  const Step step(*this, "vectorize", loop);
   const Stmt* inner = path_to(loop).back();
   while (inner->body.size() == 1 && inner->body.front().as<For>() == nullptr)
     inner = &inner->body.front();
@@ -277,6 +295,9 @@ void Schedule::vectorize(const Loop& loop) {
   mark(loop, LoopKind::Vectorized);
 }
 
-void Schedule::unroll(const Loop& loop) { mark(loop, LoopKind::Unrolled); }
+void Schedule::unroll(const Loop& loop) {
+  const Step step(*this, "unroll", loop);
+  mark(loop, LoopKind::Unrolled);
+}
 
 }  // namespace weft::schedule

@@ -20,6 +20,8 @@ class Schedule {
   explicit Schedule(loop::Kernel& kernel) : kernel_(kernel) {}
 
   const loop::Kernel& kernel() const { return kernel_; }
+  /// The primitives applied so far, one line of a trace each.
+  const std::vector<std::string>& steps() const { return steps_; }
   /// Whether the kernel is as the graph made it: each block alone in one serial loop for each axis.
   bool is_fresh() const;
   /// In program order.
@@ -47,7 +49,7 @@ class Schedule {
   /// Spreads a loop over an axis of the grid or of the workgroup. A reduction over threads must
   /// hold nothing but its block.
   void bind(const Loop& loop, loop::LoopKind kind, size_t dimension = 0);
-  void parallel(const Loop& loop) { bind(loop, loop::LoopKind::Parallel); }
+  void parallel(const Loop& loop);
   /// Has each iteration fetch the inputs that the next one stages.
   void pipeline(const Loop& loop);
   void vectorize(const Loop& loop);
@@ -60,9 +62,10 @@ class Schedule {
   /// Puts a map's formula in the place of its loads. The block goes, unless it is an output.
   void compute_inline(const Buffer& block);
   /// Makes an unscheduled block read one operand (a side of a contraction, or else a load) from a
-  /// copy, which it returns. The copy has those of the block's axes that it needs, in this order.
-  Buffer cache_read(const Buffer& block, size_t operand, const std::vector<size_t>& axis_order,
-                    loop::Scope scope);
+  /// copy, which it returns. The copy has those of the block's axes that it needs.
+  Buffer cache_read(const Buffer& block, size_t operand, loop::Scope scope);
+  /// Stores a scratch block's axes in another order: new axis i is old axis order[i].
+  Buffer transform_layout(const Buffer& block, const std::vector<size_t>& order);
   /// Rounds each extent of an unscheduled block up to a multiple. Returns the larger block.
   Buffer pad(const Buffer& block, const std::vector<int64_t>& multiples);
   void set_scope(const Buffer& buffer, loop::Scope scope);
@@ -80,6 +83,40 @@ class Schedule {
   void prefetch(const Buffer& buffer, const Loop& loop);
 
  private:
+  /// Lives as long as a primitive runs. It notes the step, or undoes it if the primitive throws.
+  class Step {
+   public:
+    template <class... Args>
+    Step(Schedule& schedule, std::string_view name, const Args&... args)
+        : schedule_(schedule), before_(schedule.kernel_.body) {
+      schedule.steps_.push_back(
+          fmt::format("{}({})", name, fmt::join(std::array{schedule.spell(args)...}, ", ")));
+    }
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+    ~Step() {
+      if (std::uncaught_exceptions() == exceptions_) return;
+      schedule_.kernel_.body = std::move(before_);
+      schedule_.steps_.pop_back();
+    }
+
+   private:
+    Schedule& schedule_;
+    loop::Body before_;
+    int exceptions_ = std::uncaught_exceptions();
+  };
+
+  std::string spell(const Loop& loop) const;
+  std::string spell(const Buffer& buffer) const;
+  static std::string spell(loop::LoopKind kind);
+  static std::string spell(loop::Scope scope);
+  static std::string spell(std::integral auto number) { return fmt::to_string(number); }
+  template <class Item>
+  std::string spell(const std::vector<Item>& items) const {
+    return fmt::format(
+        "[{}]",
+        fmt::join(mapped(items, [&](const Item& item) { return this->spell(item); }), ", "));
+  }
   /// The statements from the top of the kernel down to one of interest.
   using Path = std::vector<loop::Stmt*>;
 
@@ -97,12 +134,14 @@ class Schedule {
 
   int64_t most_iterations(const Loop& loop) const;
   void mark(const Loop& loop, loop::LoopKind kind);
+  void bind_loop(const Loop& loop, loop::LoopKind kind, size_t dimension);
   void move_consumer(const Buffer& consumer, const Loop& loop);
   void move_producer(const Buffer& producer, const Loop& loop);
   void check_reads(const Buffer& consumer) const;
   void sink_allocations(const Loop& loop);
 
   loop::Kernel& kernel_;
+  std::vector<std::string> steps_;
 };
 
 }  // namespace weft::schedule

@@ -45,6 +45,7 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
 }  // namespace
 
 void Schedule::tensorize(const Buffer& block) {
+  const Step noted(*this, "tensorize", block);
   const auto refuse = [&](std::string_view reason) {
     fail("cannot tensorize %{}: {}", block.name(), reason);
   };
@@ -132,6 +133,7 @@ void Schedule::tensorize(const Buffer& block) {
 }
 
 void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
+  const Step noted(*this, "prefetch", buffer, loop);
   Expr load;
   Path path = find([&](const Stmt& stmt) {
     const auto* block = stmt.as<Block>();
@@ -144,6 +146,8 @@ void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
   if (depth >= path.size())
     fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
 
+  if (path[depth]->as<For>()->kind != LoopKind::Serial)
+    fail("cannot prefetch in loop {}: it is not serial", loop);
   Simplifier simplify = simplifier_for(path);
   ExprMap at_start;
   for (const For& inner :

@@ -25,9 +25,10 @@ GpuCapabilities desktop() {
   for (const char* limit :
        {"maxComputeWorkGroupInvocations", "maxComputeWorkGroupSize.x", "maxComputeWorkGroupSize.y"})
     gpu.raise(limit, 1024);
-  for (const char* feature : {"bufferDeviceAddress", "shaderFloat64", "shaderInt8", "shaderInt16", "shaderInt64",
-                              "shaderSignedZeroInfNanPreserveFloat32", "storageBuffer16BitAccess",
-                              "storageBuffer8BitAccess", "subgroupArithmetic"}) {
+  for (const char* feature :
+       {"bufferDeviceAddress", "shaderFloat64", "shaderInt8", "shaderInt16", "shaderInt64",
+        "shaderSignedZeroInfNanPreserveFloat32", "storageBuffer16BitAccess",
+        "storageBuffer8BitAccess", "subgroupArithmetic"}) {
     gpu.raise(feature, 1);
   }
   return gpu;
@@ -58,29 +59,25 @@ int64_t most_threads(const GpuCapabilities& gpu) {
       {int64_t{256}, gpu["maxComputeWorkGroupInvocations"], gpu["maxComputeWorkGroupSize.x"]}));
 }
 
-static int64_t knob(const char* name, int64_t otherwise) {
-  return getenv(name) ? atoi(getenv(name)) : otherwise;
-}
-
 ContractionPlan plan_gpu_contraction(const GpuCapabilities& gpu, const ContractionSize& size) {
   const auto [m, n, k] = size.extents;
   const int64_t units = std::max<int64_t>(gpu["shaderSMCount"], 32);
-  TileShape tile{tile_side(m, knob("TM", 64)), std::max(tile_side(n, knob("TN", 64)), kGpuVector),
-                 0};
-  tile.k =
-      std::max(tile_side(size.last_depth, size_of(size.type) > 4 ? 8 : knob("TK", 16)), kGpuVector);
+  TileShape tile{tile_side(m, 32), std::max(tile_side(n, 64), kGpuVector), 0};
+  tile.k = std::max(tile_side(size.last_depth, size_of(size.type) > 4 ? 8 : 16), kGpuVector);
   const auto workgroups = [&] { return size.batch * ceil_div(m, tile.m) * ceil_div(n, tile.n); };
-  if (tile.m == 64 && m >= 1024 && workgroups() >= 8 * units && most_threads(gpu) >= 256)
-    tile.m = 128;
+  // A taller tile loads less for each product, and pays once the device is full anyway.
+  const int64_t enough = 8 * units;
+  while (tile.m >= 32 && tile.m < most_threads(gpu) / 2 && m >= 4 * tile.m &&
+         workgroups() >= 2 * enough)
+    tile.m *= 2;
 
   // Too few workgroups leave the device idle, so they divide the reduction as well.
-  const int64_t kLeastDepth = knob("LD", 96);
+  constexpr int64_t kLeastDepth = 96;
   int64_t splits = 1;
   const int64_t steps =
       size.is_static && size.last_depth % tile.k == 0 ? size.last_depth / tile.k : 1;
   for (int64_t parts = 2;
-       parts <= steps && parts * workgroups() <= knob("OC", 4) * units && k / parts >= kLeastDepth;
-       ++parts) {
+       parts <= steps && parts * workgroups() <= enough && k / parts >= kLeastDepth; ++parts) {
     if (steps % parts == 0) splits = parts;
   }
   return {tile, OperandFormat::Plain, splits};

@@ -87,7 +87,11 @@ Target Target::cpu(std::string_view name) {
 
 Target Target::on(const VirtualDevice& device) const {
   Target result = *this;
+  if (device.target && !device.is_gpu()) result = cpu(*device.target);
   result.kind = device.kind.value_or(kind);
+  result.chosen_gpu = device.target && device.is_gpu()
+                          ? std::make_shared<GpuCapabilities>(gpu_profile(*device.target))
+                          : chosen_gpu;
   return result;
 }
 

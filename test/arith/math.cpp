@@ -35,13 +35,15 @@ TEST_CASE("a GPU's log, sin and cos hold over the whole range of float32") {
   double worst = 0;
   for (int step = -500; step < 500; ++step) {
     const double x = std::pow(1.193, step) * (op != Op::Log && step % 2 == 0 ? -1 : 1);
-    worst = std::max(worst, std::abs(at(expanded, x) - at(exact, x)) / std::max(std::abs(at(exact, x)), 0.01));
+    worst = std::max(
+        worst, std::abs(at(expanded, x) - at(exact, x)) / std::max(std::abs(at(exact, x)), 0.01));
   }
   CHECK(worst < 1e-6);
 }
 
 TEST_CASE("a GPU's pow has C's special cases") {
-  const std::array<double, 12> values = {-INFINITY, -3, -2, -1, -0.5, -0.0, 0, 0.3, 1, 37, INFINITY, NAN};
+  const std::array<double, 12> values = {-INFINITY, -3,  -2, -1, -0.5,     -0.0,
+                                         0,         0.3, 1,  37, INFINITY, NAN};
   for (const double y : values) {
     const Expr exact = Expr::make(Op::Pow, {kX, constant(DType::F32, y)});
     const Expr expanded = expand_gpu_math(exact);
@@ -49,7 +51,8 @@ TEST_CASE("a GPU's pow has C's special cases") {
       const double got = at(expanded, x);
       const double wanted = at(exact, x);
       INFO(x << " to the " << y << " gives " << got);
-      CHECK((got == wanted || std::abs(got / wanted - 1) < 2e-6 || (std::isnan(got) && std::isnan(wanted))));
+      CHECK((got == wanted || std::abs(got / wanted - 1) < 2e-6 ||
+             (std::isnan(got) && std::isnan(wanted))));
     }
   }
 }

@@ -51,9 +51,10 @@ def test_inspect_shows_the_signature(weft):
     assert "output  y: f32[n, 3]" in text
 
 
-@pytest.mark.parametrize("phase", ["import", "choose_layouts", "fuse_kernels"])
-def test_graph_text_compiles_to_the_same_result(weft, phase):
-    weft.call("compile", weft.save(MODEL), "--stop-after", phase, "-o", "model.wir")
+@pytest.mark.parametrize("phase", ["import", "plan_devices", "pack_operands", "fuse_kernels"])
+def test_graph_text_compiles_to_the_same_result(on_target, phase):
+    weft = on_target
+    weft.call("compile", weft.save(MODEL), "--stop-after", phase, "-o", "model.wir", *weft.options)
     assert_close(weft.run("model.wir", INPUTS), weft.run(MODEL, INPUTS), 0)
 
 

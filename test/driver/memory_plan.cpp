@@ -10,10 +10,10 @@ TEST_CASE("a chain needs room for two tensors, whatever their size") {
   const graph::Module module = graph::parse(R"(
     func @step(%x: f32[$n]) { %y: f32[$n] = map [i] %x[i] + 1.0 return %y }
     func @main(%x: f32[$n]) {
-      %a: f32[$n] = call @step(%x)
-      %b: f32[$n] = call @step(%a)
-      %c: f32[$n] = call @step(%b)
-      %d: f32[$n] = call @step(%c)
+      %a: f32[$n] = launch @step(%x)
+      %b: f32[$n] = launch @step(%a)
+      %c: f32[$n] = launch @step(%b)
+      %d: f32[$n] = launch @step(%c)
       return %d
     })");
   const int64_t n = GENERATE(16, 1024);

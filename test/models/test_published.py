@@ -35,6 +35,17 @@ def test_matches_onnx_runtime(on_target, name):
     artifact.unlink()
 
 
+@pytest.mark.parametrize("rest, part", [("cpu", "vulkan:0"), ("vulkan", "vulkan:1")])
+@pytest.mark.parametrize(
+    "name, glob", [("resnet50", "node_Conv_8[0-3]*"), ("bert-base", "node_MatMul_[12]??")]
+)
+def test_a_split_model_matches_the_whole(weft, name, glob, rest, part):
+    model = MODELS / name / "model.onnx"
+    inputs = dict(np.load(MODELS / name / "inputs.npz"))
+    split = ["--precision", "exact", "--target", rest, "--place", f"{glob}={part}"]
+    assert_close(weft.run(model, inputs, *split), weft.run(model, inputs, "--precision", "exact"))
+
+
 def test_one_minilm_artifact_serves_every_batch_and_length(on_target):
     model = MODELS / "minilm-hub/model.onnx"
     artifact = on_target.compile(model, "--precision", "exact")

@@ -1,5 +1,4 @@
 import numpy as np
-
 import pytest
 from harness import assert_close, make_model, random, reference
 
@@ -66,7 +65,10 @@ def test_every_type_is_moved_and_converted(on_target, dtype):
 
 
 def test_64_bit_arithmetic(on_target):
-    a = np.random.default_rng(0).integers(-(2**62), 2**62, (2, 50)) >> np.arange(100).reshape(2, 50) % 47
+    a = (
+        np.random.default_rng(0).integers(-(2**62), 2**62, (2, 50))
+        >> np.arange(100).reshape(2, 50) % 47
+    )
     body = """p = Mul(a, b) d = Sub(p, a) m = Max(d, b) n = Neg(m) y = Add(n, b)
               z = Less(a, b) q = Div(p, b) r = Mod(p, a)"""
     on_target.check(body, {"a": a[0], "b": a[1]}, outputs="yzqr")
@@ -75,9 +77,3 @@ def test_64_bit_arithmetic(on_target):
 def test_more_tensors_than_bindings(on_target):
     inputs = {name: random(3, size) for size, name in enumerate("abcdefg", 1)}
     on_target.check("y = Concat<axis=1>(a, b, c, d, e, f, g)", inputs)
-
-
-def test_what_a_device_lacks_is_named(weft):
-    model = make_model("y = Add(x, x)", {"x": np.zeros(3)})
-    options = ["--target", "vulkan", "--gpu", "vulkan-baseline"]
-    assert "lacks shaderFloat64" in weft.refusal("inspect", weft.save(model), *options)

@@ -21,7 +21,8 @@ std::vector<float> run_on_ones(Session& session, int64_t rows = 1) {
 }
 
 TEST_CASE("a replaced weight is repacked once, and the old model stays as it was") {
-  const Model model = compile_text(kDense, options_for(GENERATE("cpu", "native", "vulkan-baseline")));
+  const Model model =
+      compile_text(kDense, options_for(GENERATE("cpu", "native", "vulkan-baseline")));
   CHECK(model.statistics().repackings == 1);
   const std::vector<int64_t> shape = {2, 2};
   const std::vector<float> w = {5, 6, 7, 8};
@@ -41,8 +42,10 @@ TEST_CASE("a replaced weight is repacked once, and the old model stays as it was
   Session with_bias(changed.with_weights({{"b", {DType::F32, {shape.data(), 1}, w.data()}}}));
   CHECK(run_on_ones(with_bias) == std::vector<float>{17, 20});
   CHECK(model.statistics().repackings == 2);
-  CHECK_THROWS_WITH(model.with_weights({{"b", {DType::F32, shape, w.data()}}}), ContainsSubstring("must be f32[2], and is f32[2, 2]"));
-  CHECK_THROWS_WITH(model.with_weights({{"x", {}}}), ContainsSubstring("no replaceable weight 'x'"));
+  CHECK_THROWS_WITH(model.with_weights({{"b", {DType::F32, shape, w.data()}}}),
+                    ContainsSubstring("must be f32[2], and is f32[2, 2]"));
+  CHECK_THROWS_WITH(model.with_weights({{"x", {}}}),
+                    ContainsSubstring("no replaceable weight 'x'"));
 }
 
 TEST_CASE("commands are recorded once for each shape") {
@@ -65,7 +68,8 @@ int64_t resident_kilobytes_of_memory_files() {
 
 /// Each table is a weight of `length` elements, and so is each tensor in the arena.
 std::string chain_of_tables(int tables, int64_t length) {
-  std::string text = fmt::format("func @main(%x: i32[1]) {{ %v0: i32[{}] = map [i] %x[0] ^ i32(i)", length);
+  std::string text =
+      fmt::format("func @main(%x: i32[1]) {{ %v0: i32[{}] = map [i] %x[0] ^ i32(i)", length);
   for (int table = 1; table <= tables; ++table) {
     text += fmt::format(R"( %c{0}: i32[2] = constant [{0}, 0]
                             %w{0}: i32[{1}] = map [i] %c{0}[i % 2] + i32(i)
@@ -75,9 +79,11 @@ std::string chain_of_tables(int tables, int64_t length) {
   return text + fmt::format(" %y: i32[2] = map [i] %v{}[i * {}] return %y }}", tables, length - 1);
 }
 
-TEST_CASE("weights and arena may exceed the binding limit, and are uploaded once for all sessions") {
+TEST_CASE(
+    "weights and arena may exceed the binding limit, and are uploaded once for all sessions") {
   // With addresses one tensor may exceed it. Without, only their sum may.
-  const auto [gpu, tables, length] = GENERATE(table<std::string, int, int64_t>({{"native", 1, 34 << 20}, {"vulkan-baseline", 2, 17 << 20}}));
+  const auto [gpu, tables, length] = GENERATE(table<std::string, int, int64_t>(
+      {{"native", 1, 34 << 20}, {"vulkan-baseline", 2, 17 << 20}}));
   const std::string text = chain_of_tables(tables, length);
   const int32_t x = 5;
   const int64_t one = 1;
@@ -86,7 +92,8 @@ TEST_CASE("weights and arena may exceed the binding limit, and are uploaded once
 
   const Model model = compile_text(text, options_for(gpu));
   CHECK(resident_kilobytes_of_memory_files() < 1024);
-  for (int session = 0; session < 2; ++session) CHECK(elements_of<int32_t>(Session(model).run({&input, 1})[0]) == expected);
+  for (int session = 0; session < 2; ++session)
+    CHECK(elements_of<int32_t>(Session(model).run({&input, 1})[0]) == expected);
   CHECK(model.statistics().uploads == 1);
 }
 

@@ -1,7 +1,3 @@
-#include "loop/interpreter.h"
-#include "loop/passes/passes.h"
-#include "loop/text.h"
-#include "schedule/schedule.h"
 #include "support.h"
 
 namespace weft::schedule {
@@ -16,20 +12,9 @@ kernel @matmul(%a: f32[7, 6], %b: f32[6, 10]) -> (%y: f32[7, 10]) {
   for m < 7 { for n < 10 { block %y at [m, n] = map [i, j] %t[i, j] + 1.0 } }
 })";
 
-/// Small whole numbers, so that every order of summing gives the same bits.
-std::vector<loop::Elements> run(const loop::Kernel& kernel) {
-  int64_t count = 0;
-  return loop::interpret(kernel, mapped(kernel.inputs, [&](const Buffer& buffer) {
-                           loop::Elements elements(typical_size(product(buffer.shape())));
-                           for (Scalar& element : elements)
-                             element = Scalar::of_integer(buffer.type(), ++count * 5 % 11 - 4);
-                           return elements;
-                         }));
-}
-
 struct Matmul {
   loop::Kernel kernel = loop::parse(kMatmul).front();
-  std::vector<loop::Elements> expected = run(kernel);
+  std::vector<loop::Elements> expected = interpret_on_samples(kernel);
   Schedule schedule{kernel};
   Buffer sums = schedule.blocks()[0];
   Buffer result = schedule.blocks()[1];
@@ -43,14 +28,14 @@ TEST_CASE_METHOD(Matmul, "split with a tail, reorder and fuse keep the result") 
   schedule.reorder({k, m, columns.outer, columns.inner});
   schedule.fuse({m, columns.outer});
   schedule.vectorize(columns.inner);
-  CHECK(run(kernel) == expected);
+  CHECK(interpret_on_samples(kernel) == expected);
 }
 
 TEST_CASE_METHOD(Matmul, "rfactor and cache_write keep the result") {
   schedule.rfactor(sums, 4);
   schedule.cache_write(result);
   CHECK(schedule.blocks().size() == 4);
-  CHECK(run(kernel) == expected);
+  CHECK(interpret_on_samples(kernel) == expected);
 }
 
 TEST_CASE_METHOD(Matmul, "an epilogue at a tile shrinks the sums to that tile") {
@@ -63,7 +48,7 @@ TEST_CASE_METHOD(Matmul, "an epilogue at a tile shrinks the sums to that tile") 
   loop::lower_blocks(kernel);
   loop::resize_buffers(kernel);
   CHECK_THAT(loop::print(kernel), ContainsSubstring("allocate %t: f32[2, 4] local"));
-  CHECK(run(kernel) == expected);
+  CHECK(interpret_on_samples(kernel) == expected);
 }
 
 TEST_CASE_METHOD(Matmul, "an illegal step is refused and changes nothing") {
@@ -82,7 +67,7 @@ TEST_CASE_METHOD(Matmul, "every loop pass keeps the result") {
   for (const auto& pass : driver::loop_passes(target)) {
     pass.run(kernel);
     INFO(pass.name);
-    CHECK(run(kernel) == expected);
+    CHECK(interpret_on_samples(kernel) == expected);
     const std::string text = loop::print(kernel);
     CHECK(loop::print(loop::parse(text).front()) == text);
   }

@@ -55,6 +55,7 @@ def calibrated(model: torch.nn.Module) -> torch.nn.Module:
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1.0
+            torch.nn.init.ones_(module.bias)  # Centred on zero, each layer amplifies rounding.
     with torch.no_grad():
         model.train()(torch.randn(8, 3, 224, 224))
     return model

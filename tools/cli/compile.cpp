@@ -25,6 +25,16 @@ void CompileArguments::add_target_options(CLI::App& command) {
   command.add_option("--cpu", cpu, "The instructions that the code may use")
       ->check(CLI::IsMember(concatenated({"native"}, Target::cpu_names())))
       ->capture_default_str();
+  command.add_option("--place", placements, "Pin the nodes or inputs whose names match")
+      ->type_name("GLOB=DEVICE")
+      ->allow_extra_args(false);
+  command.add_option("--tuning", tuning, "Schedules to use instead of the built-in rules")
+      ->type_name("FILE");
+  command.add_option("--skip-pass", skipped_passes, "Leave out a pass that only saves memory")
+      ->check(CLI::IsMember({"update_buffer_axes", "resize_buffers", "fold_buffers",
+                             "share_buffers", "pad_shared_buffers"}))
+      ->delimiter(',')
+      ->allow_extra_args(false);
   static const std::map<std::string, Precision> precisions = {
       {"exact", Precision::Exact}, {"high", Precision::High}, {"fast", Precision::Fast}};
   command
@@ -49,7 +59,18 @@ driver::Options CompileArguments::options() const {
   chosen.kind = static_cast<DeviceKind>(index_of(kDeviceKindNames, target));
   if (gpu != "native" || !physical_gpu.empty())
     chosen.chosen_gpu = std::make_shared<GpuCapabilities>(gpu_profile(gpu, physical_gpu));
-  return {chosen, precision, verify_each, dump_ir};
+  driver::Options result{chosen, precision, verify_each, dump_ir};
+  result.placements = mapped(placements, [](const std::string& text) {
+    const auto [glob, device] = split_assignment(text);
+    return graph::Placement{glob, graph::parse_device(device)};
+  });
+  if (!tuning.empty()) {
+    const Bytes file = Bytes::map_file(tuning);
+    result.schedules = in_context(tuning, [&] { return schedule::parse_traces(file.view()); });
+  }
+  result.skipped_passes = skipped_passes;
+  result.report = [](const std::string& text) { fmt::println(stderr, "note: {}", text); };
+  return result;
 }
 
 Array read_array(const std::filesystem::path& path) {
@@ -81,8 +102,9 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
                    const ShapeArguments& sizes, Arrays& available,
                    const std::function<void(const std::filesystem::path&)>& use) {
   if (artifact::is_artifact(Bytes::map_file(path)) || path.extension() == ".weft") {
-    if (!arguments.bindings.empty() || arguments.target != "cpu" || arguments.cpu != "native" ||
-        arguments.gpu != "native" || arguments.precision != Precision::High) {
+    if (!arguments.bindings.empty() || !arguments.placements.empty() || !arguments.tuning.empty() ||
+        arguments.target != "cpu" || arguments.cpu != "native" || arguments.gpu != "native" ||
+        arguments.precision != Precision::High) {
       fail("{} is compiled already, so compile options cannot change it", path.string());
     }
     return use(path);

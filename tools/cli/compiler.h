@@ -13,6 +13,9 @@ struct CompileArguments {
   std::string physical_gpu;  // The one that "native" reads.
   Precision precision = Precision::High;
   std::vector<std::string> bindings;
+  std::vector<std::string> placements;
+  std::vector<std::string> skipped_passes;
+  std::string tuning;
   std::string dump_ir;
   bool verify_each = false;
 

@@ -8,12 +8,22 @@ namespace {
 /// Reads only the header, so it works on an artifact for any machine.
 void print_artifact(const artifact::Header& header) {
   const artifact::Function& main = *header.main();
-  for (const TensorInfo& input : read_signature(main, *main.inputs()))
-    fmt::println("input   {}: {}", input.name, describe(input));
-  for (const TensorInfo& weight : read_replaceable_weights(header))
-    fmt::println("weight  {}: {}", weight.name, describe(weight));
-  for (const TensorInfo& output : read_signature(main, *main.outputs()))
-    fmt::println("output  {}: {}", output.name, describe(output));
+  const auto print_tensors = [](std::string_view role, const std::vector<TensorInfo>& tensors) {
+    for (const TensorInfo& tensor : tensors) {
+      fmt::println("{:7} {}: {}{}", role, tensor.name, describe(tensor),
+                   tensor.device == "cpu" ? "" : " on " + tensor.device);
+    }
+  };
+  print_tensors("input", read_signature(header, main, *main.inputs()));
+  print_tensors("weight", read_replaceable_weights(header));
+  print_tensors("output", read_signature(header, main, *main.outputs()));
+  int64_t scratch = 0;
+  for (uint32_t step = 0; step < main.steps()->size(); ++step) {
+    const auto* launch = artifact::step_as<artifact::Launch>(main, step);
+    if (launch == nullptr) continue;
+    const artifact::Instruction& bytes = *main.shape_program()->Get(launch->scratch_bytes());
+    if (bytes.opcode() == artifact::Opcode::Constant) scratch = std::max(scratch, bytes.a());
+  }
   for (uint32_t number = 0; number < header.devices()->size(); ++number) {
     const artifact::Device& device = *header.devices()->Get(number);
     const artifact::Instruction& arena =
@@ -22,6 +32,8 @@ void print_artifact(const artifact::Header& header) {
                  device.weights()->size(),
                  arena.opcode() == artifact::Opcode::Constant ? fmt::format("{} bytes", arena.a())
                                                               : "by input shape");
+    if (number == 0)
+      fmt::println("scratch {} bytes for each thread, where shapes are pinned", scratch);
     const auto needs = mapped(*device.requirements(), [](const artifact::Requirement* need) {
       return need->name()->str() + (need->amount() != 1 ? fmt::format("={}", need->amount()) : "");
     });

@@ -38,7 +38,9 @@ template <class Ir>
   fail("no pass '{}' for this IR; choose {}, {}", name, fmt::join(names, ", "), others);
 }
 
-std::string emit(const loop::Kernel& kernel, std::string_view form, const Target& target) {
+std::string emit(loop::Kernel& kernel, std::string_view form, const driver::Options& options) {
+  const Target& target = options.target;
+  if (form == "schedule") return driver::apply_schedule(kernel, target, options);
   if (form == "ir") return loop::print(kernel);
   if (target.is_gpu()) return spirv::disassemble(spirv::compile(kernel, target.gpu()).words);
   return llvm_codegen::compile(
@@ -76,11 +78,11 @@ void run_opt(const Arguments& arguments) {
     }
   }
 
-  const auto passes = take_passes(names, driver::loop_passes(options.target));
+  const auto passes = take_passes(names, driver::loop_passes(options.target, options));
   if (!names.empty()) refuse(names.front(), driver::loop_passes(options.target), "or all");
   for (loop::Kernel& kernel : kernels) {
     driver::run_passes(kernel, passes, options, kernel.name);
-    fmt::print("{}", emit(kernel, arguments.emit, options.target));
+    fmt::print("{}", emit(kernel, arguments.emit, options));
   }
 }
 
@@ -95,8 +97,8 @@ void add_opt_command(CLI::App& app) {
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
-  command.add_option("--emit", arguments->emit, "What to print of lowered kernels")
-      ->check(CLI::IsMember({"ir", "llvm", "asm"}))
+  command.add_option("--emit", arguments->emit, "What to print of kernels")
+      ->check(CLI::IsMember({"ir", "schedule", "llvm", "asm"}))
       ->capture_default_str();
   arguments->compile.add_target_options(command);
   command.callback([arguments] { run_opt(*arguments); });

@@ -15,7 +15,8 @@ Words string_literal(std::string_view text) {
 
 }  // namespace
 
-Builder::Builder() : capabilities_{spv::CapabilityShader} {}
+Builder::Builder(bool keeps_special_floats)
+    : keeps_special_floats_(keeps_special_floats), capabilities_{spv::CapabilityShader} {}
 
 void Builder::append(Words& section, spv::Op op, const Words& operands) {
   if (operands.size() >= 0xffff) fail("the kernel is too large for SPIR-V");
@@ -119,8 +120,8 @@ void Builder::barrier(bool all_memory) {
             {number(spv::ScopeWorkgroup), number(spv::ScopeWorkgroup), number(semantics)});
 }
 
-Words Builder::finish(const Dim3& workgroup, bool preserves_special_floats) {
-  if (preserves_special_floats)
+Words Builder::finish(const Dim3& workgroup) {
+  if (keeps_special_floats_)
     require("shaderSignedZeroInfNanPreserveFloat32", spv::CapabilitySignedZeroInfNanPreserve);
   require("maxComputeWorkGroupInvocations", workgroup.volume());
   for (size_t axis = 0; axis < 3; ++axis)
@@ -143,7 +144,7 @@ Words Builder::finish(const Dim3& workgroup, bool preserves_special_floats) {
   append(module, spv::OpExecutionMode,
          {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(workgroup.x),
           static_cast<uint32_t>(workgroup.y), static_cast<uint32_t>(workgroup.z)});
-  if (preserves_special_floats)
+  if (keeps_special_floats_)
     append(module, spv::OpExecutionMode, {main, spv::ExecutionModeSignedZeroInfNanPreserve, 32});
   module = concatenated(concatenated(std::move(module), annotations_), globals_);
   append(module, spv::OpFunction, {nothing, main, spv::FunctionControlMaskNone, signature});

@@ -15,7 +15,9 @@ using Words = std::vector<uint32_t>;
 
 class Builder {
  public:
-  Builder();
+  /// `keeps_special_floats` asks the device to keep NaN, infinities and signed zeros.
+  explicit Builder(bool keeps_special_floats);
+  bool keeps_special_floats() const { return keeps_special_floats_; }
 
   /// The device must have at least this much of a limit or feature.
   void require(std::string_view name, int64_t amount) { needs_.raise(name, amount); }
@@ -51,12 +53,13 @@ class Builder {
   /// With `all_memory`, buffers are ordered too, and not just shared memory.
   void barrier(bool all_memory);
 
-  Words finish(const Dim3& workgroup, bool preserves_special_floats);
+  Words finish(const Dim3& workgroup);
 
  private:
   static void append(Words& section, spv::Op op, const Words& operands);
   void start_block(Id label);
 
+  bool keeps_special_floats_;
   Id next_id_ = 1;
   Id standard_ = next_id_++;
   Id entry_ = next_id_++;

@@ -12,6 +12,7 @@ class KernelEmitter {
         gpu_(gpu),
         workgroup_(workgroup_size(kernel)),
         layout_(kernel, gpu),
+        builder_(gpu.has("shaderSignedZeroInfNanPreserveFloat32")),
         memory_(builder_, kernel, layout_, gpu),
         exprs_(builder_, memory_) {}
 
@@ -29,7 +30,7 @@ class KernelEmitter {
     for (const Allocate& allocation : allocations_of(kernel_.body)) memory_.allocate(allocation);
     emit_grid();
     for (const Expr& limit : exprs_.size_limits()) append_unique(launch.size_limits, limit);
-    Words words = builder_.finish(workgroup_, gpu_.has("shaderSignedZeroInfNanPreserveFloat32"));
+    Words words = builder_.finish(workgroup_);
     gpu_.check_meets(builder_.needs());
     return {std::move(words), layout_, builder_.needs(), launch};
   }

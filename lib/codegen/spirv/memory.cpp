@@ -109,15 +109,20 @@ bool Memory::has_quads(const Buffer& buffer) const {
 
 Id Memory::unit_type(int64_t bytes) {
   if (bytes >= 4) return bytes == 4 ? builder_.word() : builder_.vector(bytes / 4);
-  builder_.require(fmt::format("storageBuffer{}BitAccess", bytes * 8), bytes == 1 ? spv::CapabilityStorageBuffer8BitAccess : spv::CapabilityStorageBuffer16BitAccess);
-  builder_.require(fmt::format("shaderInt{}", bytes * 8), bytes == 1 ? spv::CapabilityInt8 : spv::CapabilityInt16);
+  builder_.require(fmt::format("storageBuffer{}BitAccess", bytes * 8),
+                   bytes == 1 ? spv::CapabilityStorageBuffer8BitAccess
+                              : spv::CapabilityStorageBuffer16BitAccess);
+  builder_.require(fmt::format("shaderInt{}", bytes * 8),
+                   bytes == 1 ? spv::CapabilityInt8 : spv::CapabilityInt16);
   return builder_.type(spv::OpTypeInt, {static_cast<uint32_t>(bytes * 8), 0});
 }
 
 /// Without narrow accesses, elements share a word.
 int64_t Memory::unit_of(DType type) const {
   const int64_t bits = size_of(type) * 8;
-  const bool is_addressable = bits >= 32 || (gpu_.has(fmt::format("storageBuffer{}BitAccess", bits)) && gpu_.has(fmt::format("shaderInt{}", bits)));
+  const bool is_addressable =
+      bits >= 32 || (gpu_.has(fmt::format("storageBuffer{}BitAccess", bits)) &&
+                     gpu_.has(fmt::format("shaderInt{}", bits)));
   return is_addressable ? size_of(type) : 4;
 }
 

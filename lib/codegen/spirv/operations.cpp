@@ -46,9 +46,15 @@ class Typed {
       case Op::Div: return exactly(op(spv::OpFDiv, args));
       case Op::Fma: return exactly(call(GLSLstd450Fma, args));
       case Op::Min:
-        return select(test(spv::OpLogicalOr, {test(spv::OpFOrdLessThan, {b, a}), is_nan(b)}), b, a);
-      case Op::Max:
-        return select(test(spv::OpLogicalOr, {test(spv::OpFOrdLessThan, {a, b}), is_nan(b)}), b, a);
+      case Op::Max: {
+        const Id chosen =
+            select(test(spv::OpFOrdLessThan, operation == Op::Min ? Words{b, a} : args), b, a);
+        // A driver that need not keep NaN takes that for its own min or max, which drops one.
+        return select(is_nan(b), b,
+                      builder_.keeps_special_floats() && size_of(type_) < 8
+                          ? chosen
+                          : select(is_nan(a), a, chosen));
+      }
       case Op::Eq:
         return a == b ? test(spv::OpLogicalNot, {is_nan(a)}) : test(spv::OpFOrdEqual, args);
       case Op::Ne: return a == b ? is_nan(a) : test(spv::OpFUnordNotEqual, args);

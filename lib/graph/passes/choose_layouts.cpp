@@ -211,6 +211,6 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Module& module) { LayoutChooser(module.main()).run(module.main()); }
+void choose_layouts(Function& function) { LayoutChooser(function).run(function); }
 
 }  // namespace weft::graph

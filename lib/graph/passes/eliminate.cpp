@@ -3,8 +3,7 @@
 
 namespace weft::graph {
 
-void eliminate_common_subexpressions(Module& module) {
-  Function& function = module.main();
+void eliminate_common_subexpressions(Function& function) {
   std::unordered_map<Buffer, Buffer> replacements;
   const auto replaced = [&](const Buffer& tensor) {
     const auto found = replacements.find(tensor);
@@ -40,8 +39,7 @@ void eliminate_common_subexpressions(Module& module) {
                 [&](const Binding& binding) { return replacements.contains(binding.tensor()); });
 }
 
-void eliminate_dead_code(Module& module) {
-  Function& function = module.main();
+void eliminate_dead_code(Function& function) {
   std::unordered_set<Buffer> live;
   for (const Result& result : function.results) live.insert(result.tensor);
   const auto is_dead = [&](const Binding& binding) {

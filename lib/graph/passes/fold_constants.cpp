@@ -4,9 +4,9 @@
 
 namespace weft::graph {
 
-void fold_constants(Module& module) {
+void fold_constants(Function& function) {
   KnownValues known;
-  for (Binding& binding : module.main().body) {
+  for (Binding& binding : function.body) {
     known.add(binding);
     Formula* formula = binding.formula();
     if (formula == nullptr) continue;

@@ -64,8 +64,7 @@ std::optional<Binding> fold_scale(Binding& contraction, Formula& map,
 
 }  // namespace
 
-void fold_scales(Module& module) {
-  Function& function = module.main();
+void fold_scales(Function& function) {
   const std::unordered_set<Buffer> weights = find_weights(function);
   auto users = count_users(function);
 

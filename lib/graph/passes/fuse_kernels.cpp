@@ -73,7 +73,7 @@ class Fuser {
     const Formula* formula = binding.formula();
     if (!group.open || formula == nullptr || first.formula() == nullptr ||
         group.members.size() >= kMostStages ||
-        binding.results.front().virtual_device != first.results.front().virtual_device) {
+        binding.device().without_scope() != first.device().without_scope()) {
       return false;
     }
     size_t row_axes = std::min(group.row_axes, most_row_axes(binding));
@@ -145,13 +145,14 @@ std::string_view describe(const std::vector<Binding>& members) {
   return count(Formula::Kind::Reduce) > 0 ? "reduce" : "map";
 }
 
-void fuse_function(Function& function, const Target& target, std::vector<Function>& kernels) {
+void fuse_function(Function& function, const Module& module, const Target& target,
+                   std::vector<Function>& kernels) {
   const std::unordered_map<Buffer, Value> values = values_of(function);
   for (Binding& binding : function.body) {
     const Formula* map = binding.formula();
     if (map != nullptr && map->is_map() && map->value.is(Op::Load) &&
         map->reads_in_place(map->value) &&
-        values.at(map->value.buffer()).virtual_device == binding.device()) {
+        values.at(map->value.buffer()).virtual_device.place() == binding.device().place()) {
       binding.op = View{map->value.buffer()};
     }
   }
@@ -162,8 +163,8 @@ void fuse_function(Function& function, const Target& target, std::vector<Functio
       function.body.push_back(std::move(group.members.front()));
       continue;
     }
-    const std::string name = fmt::format("{}{}", describe(group.members), kernels.size());
-    auto [kernel, call] = outliner.outline(name, std::move(group.members));
+    const std::string name = module.unused_name(describe(group.members), kernels.size());
+    auto [kernel, call] = outliner.outline(Call::Kind::Launch, name, std::move(group.members));
     kernels.push_back(std::move(kernel));
     function.body.push_back(std::move(call));
   }
@@ -173,9 +174,10 @@ void fuse_function(Function& function, const Target& target, std::vector<Functio
 
 void fuse_kernels(Module& module, const Target& target) {
   std::vector<Function> kernels;
+  const auto names =
+      module.called([](const Call& call) { return call.kind != Call::Kind::Launch; });
   for (Function& function : module.functions) {
-    if (&function == &module.main() || works_on_weights(function.name))
-      fuse_function(function, target, kernels);
+    if (names.contains(function.name)) fuse_function(function, module, target, kernels);
   }
   module.functions = concatenated(std::move(kernels), module.functions);
 }

@@ -17,11 +17,11 @@ void join(std::vector<std::vector<Binding>>& groups, const Binding& binding) {
   groups.push_back(concatenated(std::move(joined), {binding}));
 }
 
-}  // namespace
-
-void hoist_weights(Module& module) {
-  if (std::ranges::any_of(module.functions, works_on_weights, &Function::name)) return;
-  Function& function = module.main();
+void hoist_from(Function& function, const Module& module, std::vector<Function>& hoisted) {
+  const auto is_hoisted = [](const Binding& binding) {
+    return binding.call(Call::Kind::Init) || binding.call(Call::Kind::Repack);
+  };
+  if (std::ranges::any_of(function.body, is_hoisted)) return;
   const std::unordered_set<Buffer> weights = find_weights(function);
   std::unordered_set<Buffer> replaceable;
   std::vector<Binding> front;
@@ -48,18 +48,25 @@ void hoist_weights(Module& module) {
   }
 
   const Outliner outliner(function);
-  std::vector<Function> hoisted;
-  const auto hoist = [&](std::string name, std::vector<Binding> bindings) {
-    auto [callee, call] = outliner.outline(std::move(name), std::move(bindings));
+  const auto hoist = [&](Call::Kind kind, std::string_view stem, std::vector<Binding> bindings) {
+    auto [callee, call] =
+        outliner.outline(kind, module.unused_name(stem, hoisted.size()), std::move(bindings));
     for (Value& result : call.results) result.location.clear();
     front.push_back(std::move(call));
     hoisted.push_back(std::move(callee));
   };
-  if (!fixed.empty()) hoist(std::string(kInitFunction), std::move(fixed));
+  if (!fixed.empty()) hoist(Call::Kind::Init, "init", std::move(fixed));
   for (std::vector<Binding>& group : repackings)
-    hoist(fmt::format("{}{}", kRepackPrefix, hoisted.size()), std::move(group));
+    hoist(Call::Kind::Repack, "repack", std::move(group));
   function.body = concatenated(std::move(front), rest);
-  module.functions.insert(module.functions.end() - 1, hoisted.begin(), hoisted.end());
+}
+
+}  // namespace
+
+void hoist_weights(Module& module) {
+  std::vector<Function> hoisted;
+  for (Function* function : module.graph_functions()) hoist_from(*function, module, hoisted);
+  module.functions.insert(module.functions.begin(), hoisted.begin(), hoisted.end());
 }
 
 }  // namespace weft::graph

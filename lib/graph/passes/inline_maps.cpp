@@ -59,7 +59,9 @@ class Inliner {
         const Binding& producer = *found->second;
         const Formula& map = *producer.formula();
         const bool is_weight = weights_.contains(operand);
-        if (!map.is_map() || (!is_weight && producer.device() != consumer.device())) return false;
+        if (!map.is_map() ||
+            (!is_weight && producer.device().without_scope() != consumer.device().without_scope()))
+          return false;
         // A tiled contraction's operands have been packed on purpose. A GPU pads as it stages them.
         const bool stages =
             consumer.device().is_gpu() && !is_weight && (only_moves(map) || only_pads(map));
@@ -141,11 +143,11 @@ class Inliner {
 
 }  // namespace
 
-void inline_maps(Module& module, const Target& target) {
-  Inliner(module.main(), target).inline_free_maps();
-  eliminate_dead_code(module);
-  Inliner(module.main(), target).inline_single_uses();
-  eliminate_dead_code(module);
+void inline_maps(Function& function, const Target& target) {
+  Inliner(function, target).inline_free_maps();
+  eliminate_dead_code(function);
+  Inliner(function, target).inline_single_uses();
+  eliminate_dead_code(function);
 }
 
 }  // namespace weft::graph

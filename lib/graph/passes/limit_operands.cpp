@@ -4,8 +4,7 @@
 
 namespace weft::graph {
 
-void limit_operands(Module& module, const Target& target) {
-  Function& function = module.main();
+void limit_operands(Function& function, const Target& target) {
   const BindingLimit limit(function, target);
   std::vector<Binding> body;
   for (Binding& binding : function.body) {

@@ -210,8 +210,8 @@ class Packer {
 
 }  // namespace
 
-void pack_operands(Module& module, const Target& target, Precision precision) {
-  Packer(module.main(), target, precision).run(module.main());
+void pack_operands(Function& function, const Target& target, Precision precision) {
+  Packer(function, target, precision).run(function);
 }
 
 }  // namespace weft::graph

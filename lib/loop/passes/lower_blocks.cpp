@@ -1,5 +1,6 @@
 #include "arith/visit.h"
 #include "loop/passes/passes.h"
+#include "loop/thread_privacy.h"
 
 namespace weft::loop {
 namespace {
@@ -71,6 +72,7 @@ std::vector<Start> lower(Body& body, std::vector<const For*>& outer) {
 }  // namespace
 
 void lower_blocks(Kernel& kernel) {
+  share_between_threads(kernel);
   std::vector<const For*> outer;
   lower(kernel.body, outer);
 }

@@ -26,6 +26,14 @@ void update_buffer_axes(Kernel& kernel);
 ///   allocate %t: f32[128] ... %t[o * 8 + i], i < 8    =>    %t: f32[8] ... %t[i]
 void resize_buffers(Kernel& kernel);
 
+/// Makes a ring of an axis along which a window slides forwards through a serial loop.
+///
+///   allocate %t: f32[64] for y < 62 { %t[y + 2] = ... %t[y] }    =>    %t: f32[4] ... %t[y % 4]
+void fold_buffers(Kernel& kernel);
+
+/// Has flattened shared buffers of one type use the same storage if their lifetimes do not meet.
+void share_buffers(Kernel& kernel);
+
 /// Lengthens the rows of a shared buffer by one vector, so that a column falls in different banks.
 ///
 ///   allocate %t: f32[64, 16] shared    =>    %t: f32[64, 20]

@@ -20,7 +20,7 @@ std::optional<Simplifier::Piece> touched_region(const ScratchUse& use, size_t ax
 
 void resize_buffers(Kernel& kernel) {
   shrink_scratch(kernel, [](const ScratchUse& use) {
-    Window window{use.buffer.shape(), std::vector<Expr>(use.buffer.rank(), 0)};
+    Window window = Window::whole(use.buffer);
     for (size_t axis = 0; axis < use.buffer.rank(); ++axis) {
       if (const auto region = touched_region(use, axis)) {
         window.origin[axis] = region->origin;

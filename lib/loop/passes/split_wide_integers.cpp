@@ -55,7 +55,8 @@ Expr is_negative(const Words& x, DType type) { return less(x, {word(0), word(0)}
 /// Long division, one bit at a time, rounding towards minus infinity.
 Words divided(const Words& a, const Words& b, DType type) {
   const Words divisor = choose(is_negative(b, type), negated(b), b);
-  Words bits = choose(is_negative(a, type), negated(a), a);  // The quotient moves in from the right.
+  Words bits =
+      choose(is_negative(a, type), negated(a), a);  // The quotient moves in from the right.
   Words rest{word(0), word(0)};
   for (int step = 0; step < 64; ++step) {
     const Expr overflows = is_negative(rest, DType::I64);
@@ -64,7 +65,8 @@ Words divided(const Words& a, const Words& b, DType type) {
     rest = choose(goes, rest - divisor, rest);
     bits = bits + bits + Words{cast(DType::U32, goes), word(0)};
   }
-  const Words rounded_away = bits + Words{cast(DType::U32, ne(rest.low | rest.high, word(0))), word(0)};
+  const Words rounded_away =
+      bits + Words{cast(DType::U32, ne(rest.low | rest.high, word(0))), word(0)};
   return choose(ne(is_negative(a, type), is_negative(b, type)), negated(rounded_away), bits);
 }
 
@@ -195,8 +197,7 @@ class Splitter {
       case Op::Sub: return arg(0) - arg(1);
       case Op::Mul: return arg(0) * arg(1);
       case Op::Neg: return negated(arg(0));
-      case Op::Abs:
-        return choose(is_negative(arg(0), expr.type()), negated(arg(0)), arg(0));
+      case Op::Abs: return choose(is_negative(arg(0), expr.type()), negated(arg(0)), arg(0));
       case Op::Min: return choose(less(arg(0), arg(1), expr.type()), arg(0), arg(1));
       case Op::Max: return choose(less(arg(0), arg(1), expr.type()), arg(1), arg(0));
       case Op::And:

@@ -6,7 +6,7 @@ namespace weft::loop {
 
 void update_buffer_axes(Kernel& kernel) {
   shrink_scratch(kernel, [](const ScratchUse& use) {
-    Window window{use.buffer.shape(), std::vector<Expr>(use.buffer.rank(), 0)};
+    Window window = Window::whole(use.buffer);
     for (size_t axis = 0; axis < use.buffer.rank(); ++axis) {
       const Expr& index = use.accesses.front().indices[axis];
       const auto is_fixed = [&](const Access& access) {

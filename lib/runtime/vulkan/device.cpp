@@ -11,7 +11,7 @@ constexpr VkPipelineStageFlags kWorkStages =
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
 
-uint32_t find_memory_type(const Device& device, uint32_t allowed, Memory memory) {
+uint32_t find_memory_type(const Device& device, uint32_t allowed, MemoryScope scope) {
   constexpr VkMemoryPropertyFlags kCoherent =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   using Preferences = std::array<VkMemoryPropertyFlags, 2>;
@@ -19,7 +19,7 @@ uint32_t find_memory_type(const Device& device, uint32_t allowed, Memory memory)
   device.api.GetPhysicalDeviceMemoryProperties(device.physical.handle, &types);
   // The host reads uncached memory very slowly.
   for (const VkMemoryPropertyFlags wanted :
-       memory == Memory::HostVisible
+       scope == MemoryScope::HostVisible
            ? Preferences{kCoherent | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, kCoherent}
            : Preferences{VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0}) {
     for (uint32_t type = 0; type < types.memoryTypeCount; ++type) {
@@ -82,7 +82,7 @@ void Device::execute(VkCommandBuffer commands, VkFence fence) {
   check(result, "run on the device");
 }
 
-Buffer::Buffer(Device& device, int64_t bytes, Memory memory) : size_(bytes) {
+Buffer::Buffer(Device& device, int64_t bytes, MemoryScope scope) : device_(&device), size_(bytes) {
   const Api& api = device.api;
   const std::string action = fmt::format("allocate {} bytes", bytes);
   // An empty tensor at the very end still has something to bind.
@@ -107,11 +107,11 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory) : size_(bytes) {
   auto allocation = blank<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
                                                 has_address ? &flags : nullptr);
   allocation.allocationSize = needs.size;
-  allocation.memoryTypeIndex = find_memory_type(device, needs.memoryTypeBits, memory);
+  allocation.memoryTypeIndex = find_memory_type(device, needs.memoryTypeBits, scope);
   memory_ = device.create(api.AllocateMemory, api.FreeMemory, allocation, action);
   check(api.BindBufferMemory(device.handle, handle(), memory_.get(), 0), action);
 
-  if (memory == Memory::HostVisible) {
+  if (scope == MemoryScope::HostVisible) {
     check(api.MapMemory(device.handle, memory_.get(), 0, VK_WHOLE_SIZE, 0,
                         reinterpret_cast<void**>(&data_)),
           action);
@@ -122,17 +122,33 @@ Buffer::Buffer(Device& device, int64_t bytes, Memory memory) : size_(bytes) {
 }
 
 Buffer Buffer::upload(Device& device, std::string_view bytes) {
-  constexpr int64_t kPiece = 16 << 20;
-  Buffer result(device, std::ssize(bytes), Memory::DeviceLocal);
-  const Buffer staging(device, std::min(std::ssize(bytes), kPiece), Memory::HostVisible);
-  for (size_t offset = 0; offset < bytes.size(); offset += kPiece) {
-    const VkBufferCopy region{0, offset, bytes.copy(staging.data(), kPiece, offset)};
-    const Commands commands(device);
-    device.api.CmdCopyBuffer(commands.handle(), staging.handle(), result.handle(), 1, &region);
-    commands.finish();
-    commands.run();
-  }
+  Buffer result(device, std::ssize(bytes), MemoryScope::DeviceLocal);
+  result.write(bytes);
   return result;
+}
+
+void Buffer::write(std::string_view bytes) const {
+  if (data_ != nullptr) return void(bytes.copy(data_, bytes.size()));
+  constexpr int64_t kPiece = 16 << 20;
+  const Buffer staging(*device_, std::min(std::ssize(bytes), kPiece), MemoryScope::HostVisible);
+  for (int64_t offset = 0; offset < std::ssize(bytes); offset += kPiece) {
+    copy({staging}, {*this, offset},
+         static_cast<int64_t>(bytes.copy(staging.data(), kPiece, offset)));
+  }
+}
+
+void copy(const Place& from, const Place& to, int64_t bytes) {
+  const Commands commands(*to.buffer.device());
+  commands.copy(from, to, bytes);
+  commands.finish();
+  commands.run();
+}
+
+void Commands::copy(const Place& from, const Place& to, int64_t bytes) const {
+  const VkBufferCopy region{static_cast<uint64_t>(from.offset), static_cast<uint64_t>(to.offset),
+                            static_cast<uint64_t>(bytes)};
+  if (bytes > 0)
+    device_->api.CmdCopyBuffer(handle_, from.buffer.handle(), to.buffer.handle(), 1, &region);
 }
 
 Commands::Commands(Device& device) : device_(&device) {

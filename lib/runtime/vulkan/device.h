@@ -52,17 +52,18 @@ class Device : public std::enable_shared_from_this<Device> {
   std::atomic<bool> lost_ = false;
 };
 
-enum class Memory : uint8_t { DeviceLocal, HostVisible };
-
 /// A buffer with memory of its own. Copies share it.
 class Buffer {
  public:
   Buffer() = default;
-  Buffer(Device& device, int64_t bytes, Memory memory);
+  Buffer(Device& device, int64_t bytes, MemoryScope scope);
 
   /// A device-local copy of `bytes`.
   static Buffer upload(Device& device, std::string_view bytes);
 
+  void write(std::string_view bytes) const;
+
+  Device* device() const { return device_; }
   VkBuffer handle() const { return buffer_.get(); }
   int64_t size() const { return size_; }
   /// Zero on a device without buffer addresses.
@@ -71,12 +72,27 @@ class Buffer {
   char* data() const { return data_; }
 
  private:
+  Device* device_ = nullptr;
   Owned<VkDeviceMemory> memory_;
   Owned<VkBuffer> buffer_;
   int64_t size_ = -1;
   uint64_t address_ = 0;
   char* data_ = nullptr;
 };
+
+/// Where a tensor starts in a buffer, if it is in one.
+struct Place {
+  Buffer buffer{};
+  int64_t offset = 0;
+
+  explicit operator bool() const { return buffer.handle() != VK_NULL_HANDLE; }
+  bool operator==(const Place& other) const {
+    return buffer.handle() == other.buffer.handle() && offset == other.offset;
+  }
+};
+
+/// Copies within one device, and waits.
+void copy(const Place& from, const Place& to, int64_t bytes);
 
 /// A command buffer that is recorded once, and can then run any number of times.
 class Commands {
@@ -87,6 +103,7 @@ class Commands {
   VkCommandBuffer handle() const { return handle_; }
   /// Makes what follows wait for, and see, everything before it.
   void barrier() const;
+  void copy(const Place& from, const Place& to, int64_t bytes) const;
   /// Ends the recording. The host will see what it wrote.
   void finish() const;
   void run() const { device_->execute(handle_, fence_.get()); }
@@ -101,3 +118,7 @@ class Commands {
 };
 
 }  // namespace weft::vulkan
+
+struct weft::DeviceMemory::State {
+  vulkan::Buffer buffer;
+};

@@ -4,12 +4,6 @@
 
 namespace weft::vulkan {
 
-/// Where a tensor starts in a buffer.
-struct Place {
-  const Buffer* buffer = nullptr;
-  int64_t offset = 0;
-};
-
 /// What every run of one launch reuses, whatever operator it computes. A model makes these when it
 /// is loaded, and its sessions share them.
 struct OpContext {

@@ -63,7 +63,9 @@ GpuCapabilities read_capabilities(const Api& api, VkPhysicalDevice device) {
 std::vector<std::pair<std::string_view, VkBool32*>> Features::by_name() {
   return {{"bufferDeviceAddress", &v12.bufferDeviceAddress},
           {"shaderFloat64", &chain.features.shaderFloat64},
-          {"shaderInt8", &v12.shaderInt8}, {"shaderInt16", &chain.features.shaderInt16}, {"shaderInt64", &chain.features.shaderInt64},
+          {"shaderInt8", &v12.shaderInt8},
+          {"shaderInt16", &chain.features.shaderInt16},
+          {"shaderInt64", &chain.features.shaderInt64},
           {"storageBuffer16BitAccess", &v11.storageBuffer16BitAccess},
           {"storageBuffer8BitAccess", &v12.storageBuffer8BitAccess}};
 }

@@ -20,7 +20,8 @@ int64_t bound_range(int64_t bytes) { return round_up(std::max<int64_t>(bytes, 1)
 int64_t Recording::staging_bytes(const Frame& frame, Segment segment) {
   int64_t bytes = 0;
   for (uint32_t step = segment.begin; step < segment.end; ++step) {
-    if (const artifact::Copy* copy = frame.copy_at(step))
+    const artifact::Copy* copy = frame.copy_at(step);
+    if (copy != nullptr && !frame.callers_memory(*copy))
       bytes += aligned(frame.bytes(*copy->from()));
   }
   return bytes;
@@ -51,6 +52,7 @@ Recording::Recording(Device& device, const Frame& frame, Segment segment, Buffer
     }
   }
   commands_.finish();
+  unordered_.clear();
   ++frame.model.program->recordings;
 }
 
@@ -65,7 +67,7 @@ void Recording::allocate_for_launches(const Frame& frame) {
     if (context.layout->scalar_storage() != ScalarStorage::PushConstants)
       bytes += aligned(context.layout->scalar_bytes());
   }
-  if (bytes > 0) constants_ = Buffer(device_, bytes, Memory::HostVisible);
+  if (bytes > 0) constants_ = Buffer(device_, bytes, MemoryScope::HostVisible);
   if (bindings == 0) return;
   const std::array<VkDescriptorPoolSize, 2> sizes = {
       {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, bindings},
@@ -80,18 +82,16 @@ void Recording::allocate_for_launches(const Frame& frame) {
 
 void Recording::record(const Frame& frame, const artifact::Copy& copy) {
   const int64_t bytes = frame.bytes(*copy.from());
-  if (bytes == 0) return;
   const bool uploads = copy.from()->device() == 0;
-  const artifact::Address& own = uploads ? *copy.to() : *copy.from();
-  Place from{&arena_, frame.registers[own.index()]};
-  Place to{&staging_, std::exchange(staging_used_, staging_used_ + aligned(bytes))};
-  (uploads ? uploads_ : downloads_).push_back({uploads ? copy.from() : copy.to(), to.offset});
-  order({{from, bytes, uploads}});
-  if (uploads) std::swap(from, to);
-  const VkBufferCopy region{static_cast<uint64_t>(from.offset), static_cast<uint64_t>(to.offset),
-                            static_cast<uint64_t>(bytes)};
-  device_.api.CmdCopyBuffer(commands_.handle(), from.buffer->handle(), to.buffer->handle(), 1,
-                            &region);
+  const Place own{arena_, frame.registers[(uploads ? copy.to() : copy.from())->index()]};
+  Place other = callers_memory_.emplace_back(&copy, frame.callers_memory(copy)).second;
+  if (bytes == 0) return;
+  if (!other) {
+    other = {staging_, std::exchange(staging_used_, staging_used_ + aligned(bytes))};
+    (uploads ? uploads_ : downloads_).push_back({uploads ? copy.from() : copy.to(), other.offset});
+  }
+  order({{own, bytes, uploads}, {other, bytes, !uploads}});
+  commands_.copy(uploads ? other : own, uploads ? own : other, bytes);
 }
 
 void Recording::record(const Frame& frame, const artifact::Launch& launch) {
@@ -104,16 +104,16 @@ void Recording::record(const Frame& frame, const artifact::Launch& launch) {
 
   std::string scalars(layout.scalar_bytes(), '\0');
   std::map<uint32_t, VkDescriptorBufferInfo> bound;
-  const auto pass = [&](const artifact::Argument& argument, Place place, int64_t bytes) {
-    const uint64_t address = place.buffer->address() + place.offset;
+  const auto pass = [&](const artifact::Argument& argument, const Place& place, int64_t bytes) {
+    const uint64_t address = place.buffer.address() + place.offset;
     if (argument.passing() == Passing::DeviceAddress)
       return void(std::memcpy(&scalars[argument.position()], &address, sizeof address));
     limits.check_meets(GpuCapabilities({{"maxStorageBufferRange", bound_range(bytes)}}));
-    bound[argument.position()] = {place.buffer->handle(), static_cast<uint64_t>(place.offset),
+    bound[argument.position()] = {place.buffer.handle(), static_cast<uint64_t>(place.offset),
                                   static_cast<uint64_t>(bound_range(bytes))};
   };
   const auto take_constants = [&](int64_t bytes) {
-    return Place{&constants_, std::exchange(constants_used_, constants_used_ + aligned(bytes))};
+    return Place{constants_, std::exchange(constants_used_, constants_used_ + aligned(bytes))};
   };
 
   std::vector<Access> accesses;
@@ -123,10 +123,10 @@ void Recording::record(const Frame& frame, const artifact::Launch& launch) {
     if (argument.passing() == Passing::Value) {
       host_values_.emplace_back(&address, std::string(frame.on_host(address), argument.size()));
       host_values_.back().second.copy(&scalars[argument.position()], argument.size());
-    } else if (context.weights[index].buffer != nullptr) {
+    } else if (context.weights[index]) {
       pass(argument, context.weights[index], frame.bytes(address));
     } else {
-      accesses.push_back({{&arena_, frame.registers[address.index()]},
+      accesses.push_back({{arena_, frame.registers[address.index()]},
                           bound_range(frame.bytes(address)),
                           argument.written()});
       pass(argument, accesses.back().place, frame.bytes(address));
@@ -189,7 +189,8 @@ void Recording::bind(const Pipeline& pipeline,
 void Recording::order(const std::vector<Access>& accesses) {
   const auto is_hazard = [&](const Access& next) {
     return std::ranges::any_of(unordered_, [&](const Access& earlier) {
-      return (next.writes || earlier.writes) && next.place.buffer == earlier.place.buffer &&
+      return (next.writes || earlier.writes) &&
+             next.place.buffer.handle() == earlier.place.buffer.handle() &&
              next.place.offset < earlier.place.offset + earlier.bytes &&
              earlier.place.offset < next.place.offset + next.bytes;
     });
@@ -209,7 +210,11 @@ void Recording::stamp_time() {
 }
 
 bool Recording::serves(const Frame& frame, Segment segment) const {
+  const auto is_unmoved = [&](const auto& entry) {
+    return frame.callers_memory(*entry.first) == entry.second;
+  };
   return segment == segment_ && frame.registers == registers_ &&
+         std::ranges::all_of(callers_memory_, is_unmoved) &&
          std::ranges::all_of(host_values_, [&](const auto& value) {
            return value.second ==
                   std::string_view(frame.on_host(*value.first), value.second.size());

@@ -55,6 +55,7 @@ class Recording {
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkQueryPool> timestamps_;
   Commands commands_;
+  std::vector<std::pair<const artifact::Copy*, Place>> callers_memory_;
   std::vector<Transfer> uploads_;
   std::vector<Transfer> downloads_;
   std::vector<std::pair<const artifact::Launch*, int64_t>> status_words_;

@@ -6,7 +6,7 @@ void Stream::reserve(int64_t arena_bytes) {
   if (arena_bytes <= arena_.size()) return;
   recordings_.clear();
   arena_ = {};
-  arena_ = Buffer(device_, arena_bytes, Memory::DeviceLocal);
+  arena_ = Buffer(device_, arena_bytes, MemoryScope::DeviceLocal);
 }
 
 const Recording& Stream::recording(const Frame& frame, Segment segment) {
@@ -19,7 +19,7 @@ const Recording& Stream::recording(const Frame& frame, Segment segment) {
     return kept.front();
   }
   if (const int64_t bytes = Recording::staging_bytes(frame, segment); bytes > staging_.size()) {
-    staging_ = Buffer(device_, bytes, Memory::HostVisible);
+    staging_ = Buffer(device_, bytes, MemoryScope::HostVisible);
   }
   if (kept.size() == kMostKept) kept.pop_back();
   return kept.emplace_front(device_, frame, segment, arena_, staging_, timed_);

@@ -13,6 +13,7 @@ class Stream {
 
   /// Makes room in the arena. Growing loses its content, and the recordings that point into it.
   void reserve(int64_t arena_bytes);
+  const Buffer& arena() const { return arena_; }
   /// The recording for a segment in this frame, made now if there is none.
   const Recording& recording(const Frame& frame, Segment segment);
 

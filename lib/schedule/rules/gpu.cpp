@@ -63,12 +63,15 @@ bool schedule_contraction(Schedule& schedule, const GpuCapabilities& gpu) {
   multiples[column_axis] = tile.n;
   multiples.back() = tile.k;
   const Buffer sums = schedule.pad(stage->block, multiples);
-  std::vector<size_t> order(multiples.size());
+  const Buffer left = schedule.cache_read(sums, 0, Scope::Shared);
+  Buffer right = schedule.cache_read(sums, 1, Scope::Shared);
+  // The columns go last, behind the reduction, so that a thread's four are one vector.
+  const std::vector<Expr> at = loads_of(schedule.formula(sums).value, right).front().args();
+  std::vector<size_t> order(at.size());
   std::iota(order.begin(), order.end(), 0);
-  const Buffer left = schedule.cache_read(sums, 0, order, Scope::Shared);
-  std::erase(order, column_axis);
-  const Buffer right =
-      schedule.cache_read(sums, 1, concatenated(order, {column_axis}), Scope::Shared);
+  std::ranges::stable_partition(order,
+                                [&](size_t axis) { return at[axis] != formula.axes.back().var; });
+  right = schedule.transform_layout(right, order);
 
   const std::vector<Loop> loops = schedule.loops(sums);
   const SplitLoops m = schedule.split(loops[row_axis], tile.m);
@@ -83,10 +86,9 @@ bool schedule_contraction(Schedule& schedule, const GpuCapabilities& gpu) {
   schedule.compute_at(stage->epilogue, grid.back());
 
   const int64_t vectors = tile.m * tile.n / kGpuVector;
-  const int64_t rows_each = std::max(
-      vectors / most_threads(gpu),
-      std::clamp<int64_t>(vectors / 64, 1,
-                          std::min<int64_t>(tile.m, getenv("RE") ? atoi(getenv("RE")) : 4)));
+  const int64_t rows_each =
+      std::max(vectors / most_threads(gpu),
+               std::clamp<int64_t>(vectors / 64, 1, std::min<int64_t>(tile.m, 4)));
   const Loop step = schedule.fuse(steps);
   for (const Buffer& operand : {left, right}) {
     schedule.compute_at(operand, step);
@@ -150,7 +152,8 @@ void schedule_rows(Schedule& schedule, const GpuCapabilities& gpu) {
   int64_t length = 1;
   for (const Buffer& block : stages) {
     const Formula formula = schedule.formula(block);
-    if (!formula.reduce_axes.empty()) length = std::max(length, typical_size(formula.reduce_axes.back().extent));
+    if (!formula.reduce_axes.empty())
+      length = std::max(length, typical_size(formula.reduce_axes.back().extent));
   }
   const int64_t threads =
       std::clamp<int64_t>(std::bit_ceil<uint64_t>(ceil_div(length, 4)), 32, most_threads(gpu));

@@ -17,7 +17,9 @@ std::string echo_kernel(const std::vector<DType>& types) {
     body += fmt::format(" %{0}[{1}] = %s{1}[]", type, parameters.size());
     parameters.push_back(fmt::format("%s{}: {}[]", parameters.size(), type));
   }
-  return fmt::format("kernel @echo({0}) -> (%i32: i32[{1}], %f32: f32[{1}], %i64: i64[{1}]) {{ {2} }}", fmt::join(parameters, ", "), types.size() + 1, body);
+  return fmt::format(
+      "kernel @echo({0}) -> (%i32: i32[{1}], %f32: f32[{1}], %i64: i64[{1}]) {{ {2} }}",
+      fmt::join(parameters, ", "), types.size() + 1, body);
 }
 
 TEST_CASE("any number of scalars arrives bit for bit") {
@@ -27,12 +29,13 @@ TEST_CASE("any number of scalars arrives bit for bit") {
     while (types.size() < count) types.push_back(kinds[types.size() % 3]);
     return types;
   };
-  const auto [types, bytes, storage] = GENERATE_COPY(table<std::vector<DType>, uint32_t, ScalarStorage>({
-      {{}, 0, ScalarStorage::PushConstants},
-      {mixed(24), 128, ScalarStorage::PushConstants},
-      {mixed(26), 144, ScalarStorage::UniformBuffer},  // 136 bytes, in whole vectors.
-      {std::vector(2047, DType::I64), 16384, ScalarStorage::UniformBuffer},
-      {std::vector(2049, DType::I64), 16400, ScalarStorage::StorageBuffer}}));
+  const auto [types, bytes, storage] =
+      GENERATE_COPY(table<std::vector<DType>, uint32_t, ScalarStorage>(
+          {{{}, 0, ScalarStorage::PushConstants},
+           {mixed(24), 128, ScalarStorage::PushConstants},
+           {mixed(26), 144, ScalarStorage::UniformBuffer},  // 136 bytes, in whole vectors.
+           {std::vector(2047, DType::I64), 16384, ScalarStorage::UniformBuffer},
+           {std::vector(2049, DType::I64), 16400, ScalarStorage::StorageBuffer}}));
   const MemoryFile file;
   write_artifact_for(echo_kernel(types), options_for("vulkan-baseline"), file.path());
   const artifact::Reader reader(Bytes::map_file(file.path()));
@@ -50,7 +53,10 @@ TEST_CASE("any number of scalars arrives bit for bit") {
     size_t exact = 0;
     for (size_t index = 0; index < types.size(); ++index) {
       const auto* output = static_cast<const char*>(outputs[index_of(kinds, types[index])].data);
-      exact += std::memcmp(output + index * size_of(types[index]), &bits[index], size_of(types[index])) == 0 ? 1 : 0;
+      exact += std::memcmp(output + index * size_of(types[index]), &bits[index],
+                           size_of(types[index])) == 0
+                   ? 1
+                   : 0;
     }
     CHECK(exact == types.size());
   }
@@ -65,9 +71,10 @@ TEST_CASE("each launch and each thread has its own scalars") {
     sums[parameters.size() / count] += fmt::format(" + %s{}[]", parameters.size());
     parameters.push_back(fmt::format("%s{}: i32[]", parameters.size()));
   }
-  const Model model = compile_text(fmt::format("func @main({}) {{ %a: i32[] = map [] {} %b: i32[] = map [] {} return %a, %b }}",
-                                               fmt::join(parameters, ", "), sums[0], sums[1]),
-                                   options_for(GENERATE("native", "vulkan-baseline")));
+  const Model model = compile_text(
+      fmt::format("func @main({}) {{ %a: i32[] = map [] {} %b: i32[] = map [] {} return %a, %b }}",
+                  fmt::join(parameters, ", "), sums[0], sums[1]),
+      options_for(GENERATE("native", "vulkan-baseline")));
   const auto is_right = [&](int32_t thread) {
     Session session(model, {.threads = 1});
     bool right = true;
@@ -76,12 +83,15 @@ TEST_CASE("each launch and each thread has its own scalars") {
       std::vector<TensorView> inputs(count, {DType::I32, {}, values.data()});
       inputs.resize(2 * count, {DType::I32, {}, &values[1]});
       const auto outputs = session.run(inputs);
-      for (const size_t side : {0, 1}) right = right && elements_of<int32_t>(outputs[side])[0] == values[side] * static_cast<int32_t>(count);
+      for (const size_t side : {0, 1})
+        right = right && elements_of<int32_t>(outputs[side])[0] ==
+                             values[side] * static_cast<int32_t>(count);
     }
     return right;
   };
   std::vector<std::future<bool>> threads(8);
-  for (int32_t thread = 0; thread < 8; ++thread) threads[thread] = std::async(std::launch::async, is_right, thread);
+  for (int32_t thread = 0; thread < 8; ++thread)
+    threads[thread] = std::async(std::launch::async, is_right, thread);
   for (std::future<bool>& thread : threads) CHECK(thread.get());
 }
 

@@ -1,0 +1,4 @@
+foreach(name two_layers lowering)
+  add_executable(example-${name} api/${name}.cpp)
+  target_link_libraries(example-${name} PRIVATE weft::compiler)
+endforeach()
