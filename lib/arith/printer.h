@@ -73,3 +73,12 @@ inline constexpr std::array<InfixOperator, 12> kInfixOperators = {{{"|", Op::Or,
                                                                    {"%", Op::Mod, 6}}};
 
 }  // namespace weft
+
+/// Without this, fmt would put the expressions of a shape in quotes.
+template <>
+struct fmt::formatter<weft::Expr> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(const weft::Expr& expr, format_context& context) {
+    return fmt::format_to(context.out(), "{}", format_as(expr));
+  }
+};

@@ -59,6 +59,7 @@ std::vector<const Launch*> launches_of(const Function& function);
 
 /// The value of every register for the given input shapes. Throws if a value overflows.
 void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
-                       std::span<const int64_t> outer, std::vector<int64_t>& registers);
+                       std::span<const int64_t> outer, std::span<const int64_t> measured,
+                       std::vector<int64_t>& registers);
 
 }  // namespace weft::artifact

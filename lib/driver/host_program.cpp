@@ -35,6 +35,12 @@ class HostProgram {
   }
 
   flatbuffers::Offset<Function> write() {
+    for (const graph::Binding& binding : function_.body) {
+      if (const graph::Call* measure = binding.call(graph::Call::Kind::Measure)) {
+        program_.define_measured(Expr::symbol(measure->callee), std::ssize(measured_));
+        measured_.push_back(Expr::symbol(measure->callee));
+      }
+    }
     const auto inputs = mapped(function_.params, [&](const graph::Value& param) {
       if (param.virtual_device.is_gpu()) add_copy(as_input(param.tensor), address_of(param.tensor));
       return tensor(param.tensor.name(), param.tensor, address_of(param.tensor),
@@ -44,7 +50,9 @@ class HostProgram {
       add_check(assumption.condition, assumption.reason);
     for (const graph::Binding& binding : function_.body) {
       const auto* call = std::get_if<graph::Call>(&binding.op);
-      if (binding.call(graph::Call::Kind::Launch)) add_launch(binding, *call);
+      if (binding.call(graph::Call::Kind::Launch) || binding.call(graph::Call::Kind::Routine))
+        add_launch(binding, *call);
+      if (binding.call(graph::Call::Kind::Measure)) add_measure(call->args.front());
       if (call != nullptr && call->enters_graph()) add_enter(binding, *call);
       if (const auto* copy = std::get_if<graph::DeviceCopy>(&binding.op))
         add_device_copy(copy->source, binding.tensor());
@@ -131,8 +139,16 @@ class HostProgram {
   }
 
   void add_check(const Expr& condition, const std::string& message) {
-    if (checked_.insert(condition).second)
-      checks_.push_back(CreateCheckDirect(builder_, program_.add(condition), message.c_str()));
+    if (!checked_.insert(condition).second) return;
+    size_t stage = measured_.size();
+    while (stage > 0 && !uses(condition, measured_[stage - 1])) --stage;
+    checks_.push_back(CreateCheckDirect(builder_, program_.add(condition), message.c_str(), stage));
+  }
+
+  void add_measure(const Buffer& count) {
+    const Address address = address_of(count);
+    step_types_.push_back(Step::Measure);
+    steps_.push_back(CreateMeasure(builder_, &address).Union());
   }
 
   void add_copy(const Address& from, const Address& to, int output = -1) {
@@ -176,6 +192,7 @@ class HostProgram {
   std::unordered_map<Buffer, Buffer> view_sources_;
   std::unordered_map<Buffer, uint64_t> inputs_;
   std::vector<MemoryPlan> memory_;
+  std::vector<Expr> measured_;
   std::unordered_set<Expr> checked_;
   std::vector<flatbuffers::Offset<Check>> checks_;
   std::vector<Step> step_types_;

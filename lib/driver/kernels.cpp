@@ -55,6 +55,10 @@ std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options&
     if (!callers.contains(caller.name)) continue;
     const auto values = graph::values_of(caller);
     for (const graph::Binding& binding : caller.body) {
+      if (const graph::Call* routine = binding.call(graph::Call::Kind::Routine)) {
+        jobs.push_back({*routine->kernel, options.target.on(binding.device())});
+        jobs.back().kernel.name = routine->callee;
+      }
       const graph::Call* call = binding.call(graph::Call::Kind::Launch);
       if (call == nullptr) continue;
       const auto [first, is_new] = launched.emplace(call->callee, binding.device().without_scope());

@@ -12,6 +12,7 @@ struct Allocation {
   size_t last_step;
   Expr bytes;
   int64_t typical_bytes;
+  size_t stage;  // How many extents have been measured by its first step.
   int64_t typical_offset = 0;
 
   bool meets(const Allocation& other) const {
@@ -26,12 +27,13 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function,
     return sources.contains(tensor) ? sources.at(tensor) : tensor;
   };
   std::vector<Allocation> allocations;
+  size_t stage = 0;
   std::unordered_map<Buffer, size_t> index_of;
   const auto allocate = [&](const Buffer& tensor, size_t step) {
     const Expr bytes =
         simplify(ceil_div(bytes_of(tensor), alignment_on(device)) * alignment_on(device));
     if (index_of.emplace(tensor, allocations.size()).second)
-      allocations.push_back({tensor, step, step, bytes, typical_size(bytes)});
+      allocations.push_back({tensor, step, step, bytes, typical_size(bytes), stage});
   };
   const auto use = [&](const Buffer& tensor, size_t step) {
     if (const auto found = index_of.find(storage_of(tensor)); found != index_of.end())
@@ -56,6 +58,7 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function,
       if (is_here(result.virtual_device) || passes_through) allocate(result.tensor, step);
     }
     ++step;
+    if (binding.call(graph::Call::Kind::Measure)) ++stage;
   }
   for (const graph::Result& result : function.results) {
     const Buffer storage = storage_of(result.tensor);
@@ -114,6 +117,8 @@ int64_t alignment_on(const VirtualDevice& device) {
 MemoryPlan plan_memory(const graph::Function& function, const VirtualDevice& device) {
   std::vector<Allocation> allocations = find_lifetimes(function, device);
   place_at_typical_sizes(allocations);
+  // A measurement must not move what has been computed before it.
+  std::ranges::stable_sort(allocations, {}, &Allocation::stage);
 
   // Only the order of that placement is kept: each tensor starts above every lower one that it
   // meets, which is right whatever the symbols turn out to be.

@@ -12,6 +12,11 @@ class ShapeProgram {
   /// In a branch or loop, symbols come from the `outer` program instead.
   ShapeProgram(const std::vector<graph::Value>& params, ShapeProgram* outer);
 
+  /// Has a symbol take the value of the given measurement.
+  void define_measured(const Expr& symbol, int64_t number) {
+    registers_[symbol] = append(artifact::Opcode::Measured, number);
+  }
+
   /// The register that will hold the value of `expr`.
   uint32_t add(const Expr& expr);
 

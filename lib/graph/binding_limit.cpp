@@ -1,6 +1,7 @@
 #include "graph/binding_limit.h"
 
 #include "arith/visit.h"
+#include "graph/gpu_support.h"
 
 namespace weft::graph {
 
@@ -8,6 +9,11 @@ BindingLimit::BindingLimit(const Function& function, const Target& target) : tar
   for (const auto& [tensor, value] : values_of(function)) {
     if (is_host_scalar(value)) by_value_.insert(tensor);
   }
+}
+
+bool BindingLimit::can_compute(const VirtualDevice& device, const Binding& binding) const {
+  return !device.is_gpu() || binding.device().is_gpu() ||
+         !gpu_obstacle(binding, target_.on(device).gpu());
 }
 
 bool BindingLimit::allows(const VirtualDevice& device, const std::vector<Expr>& values,

@@ -1,6 +1,7 @@
 #include "graph/builder.h"
 
 #include "arith/simplify.h"
+#include "loop/text.h"
 
 namespace weft::graph {
 namespace {
@@ -102,6 +103,83 @@ Buffer Builder::add(DType type, Shape shape, decltype(Binding::op) op) {
   return value.tensor;
 }
 
+std::vector<Buffer> Builder::call(Call call, const std::vector<Buffer>& like) {
+  const auto fresh = [&](const Buffer& model) {
+    return Value{Buffer(value_name_, model.type(), model.shape()),
+                 {},
+                 node_name_.empty() ? Location() : Location{node_name_}};
+  };
+  function_.body.push_back({mapped(like, fresh), std::move(call)});
+  return mapped(function_.body.back().results, &Value::tensor);
+}
+
+std::vector<Buffer> Builder::routine(std::string_view name,
+                                     const std::vector<std::pair<std::string, Buffer>>& args,
+                                     const std::vector<Buffer>& results, std::string_view body) {
+  const auto declare = [](const std::string& own, const Buffer& like) {
+    return Printer().declaration({own, like.type(), mapped(like.shape(), simplify)});
+  };
+  const std::string text = fmt::format(
+      "kernel @{}{}({}) -> ({}) {{ {} }}", name, names_given_++,
+      fmt::join(mapped(args, [&](const auto& arg) { return declare(arg.first, arg.second); }),
+                ", "),
+      fmt::join(
+          mapped(results, [&](const Buffer& result) { return declare(result.name(), result); }),
+          ", "),
+      body);
+  const auto kernel = std::make_shared<loop::Kernel>(loop::parse(text).front());
+  return call({Call::Kind::Routine, kernel->name,
+               mapped(args, [](const auto& arg) { return arg.second; }), "", kernel},
+              kernel->outputs);
+}
+
+Expr Builder::measure(const Expr& count) {
+  const Buffer value = map({}, [&](const Indices&) { return count; });
+  const std::string name = fmt::format("{}#{}", value_name_, names_given_++);
+  call({Call::Kind::Measure, name, {value}}, {value});
+  return Expr::symbol(name);
+}
+
+Function Builder::take_function(Mark start, const std::vector<Buffer>& results) {
+  const auto cut = [](auto& items, size_t from) {
+    std::decay_t<decltype(items)> rest(items.begin() + static_cast<ptrdiff_t>(from), items.end());
+    items.resize(from);
+    return rest;
+  };
+  Function inner{"",
+                 {},
+                 cut(function_.assumptions, start.assumptions),
+                 cut(function_.body, start.bindings),
+                 mapped(results, [](const Buffer& result) { return Result{result}; })};
+  for (const Assumption& assumption : inner.assumptions) assumed_.erase(assumption.condition);
+
+  std::unordered_set<Buffer> fixed = find_weights(function_);
+  for (const Binding& binding : function_.body) {
+    const auto* constant = std::get_if<Constant>(&binding.op);
+    const auto is_fixed = [&](const Buffer& operand) { return fixed.contains(operand); };
+    if ((constant != nullptr && !constant->replaceable_as.empty()) ||
+        !std::ranges::all_of(binding.operands(), is_fixed))
+      fixed.erase(binding.tensor());
+  }
+  auto users = count_users(inner);
+  std::vector<Binding> weights;
+  for (auto binding = function_.body.rbegin(); binding != function_.body.rend(); ++binding) {
+    if (!fixed.contains(binding->tensor()) || !users.contains(binding->tensor())) continue;
+    for (const Buffer& operand : binding->operands()) ++users[operand];
+    weights.push_back(*binding);
+  }
+  inner.body.insert(inner.body.begin(), weights.rbegin(), weights.rend());
+  for (const auto& [tensor, value] : values_of(inner)) users.erase(tensor);
+  for (const auto& [tensor, count] : users) inner.params.push_back({tensor});
+  std::ranges::sort(inner.params, {}, [](const Value& param) { return param.tensor.serial(); });
+  return inner;
+}
+
+std::string Builder::define(Function function) {
+  function.name = fmt::format("body{}", functions_.size());
+  return functions_.emplace_back(std::move(function)).name;
+}
+
 void Builder::assume(const Expr& condition, const std::string& reason) {
   const Expr needed = simplify(condition);
   if (needed == boolean(false)) fail("{}", reason);
@@ -112,7 +190,7 @@ void Builder::assume(const Expr& condition, const std::string& reason) {
 
 Module Builder::finish(std::vector<Result> results) {
   function_.results = std::move(results);
-  Module module;
+  Module module{std::move(functions_)};
   module.functions.push_back(std::move(function_));
   return module;
 }

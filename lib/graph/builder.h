@@ -33,6 +33,27 @@ class Builder {
   Buffer on_device(const Buffer& x, VirtualDevice device, Pins pins = Pins::Operand);
   Buffer device_copy(const Buffer& x, VirtualDevice from, VirtualDevice to);
 
+  /// Adds a call, whose results have the types and shapes of `like`.
+  std::vector<Buffer> call(Call call, const std::vector<Buffer>& like);
+  /// Runs loop IR text on the host. The text knows the arguments and results by the given names.
+  std::vector<Buffer> routine(std::string_view name,
+                              const std::vector<std::pair<std::string, Buffer>>& args,
+                              const std::vector<Buffer>& results, std::string_view body);
+  /// A new symbol for an extent that is known only once `count` has been computed.
+  Expr measure(const Expr& count);
+
+  /// Where the values of a branch or a loop's body begin.
+  struct Mark {
+    size_t bindings;
+    size_t assumptions;
+  };
+  Mark mark() const { return {function_.body.size(), function_.assumptions.size()}; }
+  /// Takes all that was added since `start` into a function, with copies of the weights that it
+  /// reads. Its parameters are the other values that it reads and does not define.
+  Function take_function(Mark start, const std::vector<Buffer>& results);
+  /// Adds a function to the module, and returns its name.
+  std::string define(Function function);
+
   /// Relies on `condition`: refuses at once if it cannot hold, and checks it at run time if it may
   /// not. `reason` says what is wrong when it does not.
   void assume(const Expr& condition, const std::string& reason);
@@ -47,6 +68,8 @@ class Builder {
   Buffer add(DType type, Shape shape, decltype(Binding::op) op);
 
   Function function_{"main"};
+  std::vector<Function> functions_;
+  int64_t names_given_ = 0;
   KnownValues known_;
   std::unordered_set<Expr> assumed_;
   std::string value_name_ = "v";

@@ -22,6 +22,15 @@ void verify_binding(const Binding& binding,
         fail("a call does not match the signature of @{}", name);
       }
     }
+    if (call->kind == Call::Kind::Routine &&
+        (!std::ranges::equal(call->args, call->kernel->inputs, same_type) ||
+         !std::ranges::equal(binding.results, call->kernel->outputs, same_type, &Value::tensor))) {
+      fail("the routine @{} does not match its kernel", call->callee);
+    }
+    if (call->kind == Call::Kind::Measure &&
+        (call->args.size() != 1 || !same_type(call->args[0], Buffer("", DType::I64, {})))) {
+      fail("${} must be measured from one i64[]", call->callee);
+    }
     if (call->kind != Call::Kind::If && call->kind != Call::Kind::While) return;
     if (call->args.empty() || call->args[0].type() != DType::Bool || call->args[0].rank() != 0)
       fail("the condition for @{} is not a bool[]", call->callee);

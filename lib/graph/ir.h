@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "base/bytes.h"
-#include "loop/formula.h"
+#include "loop/ir.h"
 
 namespace weft::graph {
 
@@ -58,16 +58,23 @@ struct Call {
     Launch,  // Of a kernel.
     Init,    // Work on weights alone, done at compile time.
     Repack,  // Work on replaceable weights, done whenever one gets a value.
+    /// Sequential work that no formula can state, such as a sort: `kernel`, run on the host.
+    Routine,
+    /// Gives the symbol named `callee` the value of the argument, an i64. The result means nothing.
+    Measure,
   };
 
   Kind kind;
   std::string callee;
   std::vector<Buffer> args;
   std::string otherwise{};
+  std::shared_ptr<const loop::Kernel> kernel{};
 
   /// Whether the callees are graphs like the main function.
   bool enters_graph() const { return kind <= Kind::While; }
+  bool needs_host() const { return kind >= Kind::Routine; }
   std::vector<std::string> callees() const {
+    if (needs_host()) return {};
     return kind == Kind::If ? std::vector{callee, otherwise} : std::vector{callee};
   }
   std::vector<Buffer> passed() const {

@@ -4,6 +4,46 @@
 
 namespace weft::graph {
 
+namespace {
+
+/// The element at `i` of parts joined along `axis`, found by bisection.
+Expr joined_element(std::span<const Buffer> parts, std::span<const Expr> starts, int64_t axis,
+                    Indices i) {
+  if (parts.size() == 1) {
+    i[axis] = i[axis] - starts[0];
+    return parts[0](i);
+  }
+  const size_t half = parts.size() / 2;
+  return if_else(lt(i[axis], starts[half]), joined_element(parts.first(half), starts, axis, i),
+                 joined_element(parts.subspan(half), starts.subspan(half), axis, i));
+}
+
+/// Along the middle of three axes. Each level scans within blocks, and leaves their totals to the
+/// next.
+Buffer scan_in_blocks(Builder& builder, Op combiner, const Buffer& x, int levels) {
+  constexpr int64_t kBlock = 16;
+  const Expr length = x.shape()[1];
+  const Expr none = identity_of(combiner, x.type());
+  const bool is_last = levels == 1 || length.as_integer().value_or(INT64_MAX) <= 2 * kBlock;
+  const Buffer within = builder.reduce(
+      combiner, x.shape(), {is_last ? length : kBlock}, [&](const Indices& i, const Indices& k) {
+        const Expr at = is_last ? k[0] : i[1] / kBlock * kBlock + k[0];
+        return if_else(le(at, i[1]), x({i[0], at, i[2]}), none);
+      });
+  if (is_last) return within;
+  const Buffer totals = builder.map(
+      {x.shape()[0], length / kBlock, x.shape()[2]},
+      [&](const Indices& i) { return within({i[0], i[1] * kBlock + kBlock - 1, i[2]}); });
+  const Buffer before = scan_in_blocks(builder, combiner, totals, levels - 1);
+  return builder.map(x.shape(), [&](const Indices& i) {
+    return Expr::make(
+        combiner,
+        {if_else(le(kBlock, i[1]), before({i[0], i[1] / kBlock - 1, i[2]}), none), within(i)});
+  });
+}
+
+}  // namespace
+
 DType arithmetic_type(DType type) {
   return type == DType::F16 || type == DType::BF16 ? DType::F32 : type;
 }
@@ -120,6 +160,82 @@ Buffer mean(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
   return builder.map(sum.shape(), [&](const Indices& i) {
     return truncating_div(sum(i), cast(sum.type(), count));
   });
+}
+
+Buffer concatenate(Builder& builder, const std::vector<Buffer>& parts, int64_t axis) {
+  Shape shape = parts.front().shape();
+  std::vector<Expr> starts = {0};
+  for (const Buffer& part : parts) {
+    const std::string misfit = fmt::format("shapes {} and {} do not join along axis {}",
+                                           parts.front().shape(), part.shape(), axis);
+    if (part.rank() != shape.size()) fail("{}", misfit);
+    for (int64_t other = 0; other < std::ssize(shape); ++other) {
+      if (other != axis) shape[other] = unify(builder, shape[other], part.shape()[other], misfit);
+    }
+    starts.push_back(simplify(starts.back() + part.shape()[axis]));
+  }
+  shape[axis] = starts.back();
+  return builder.map(shape,
+                     [&](const Indices& i) { return joined_element(parts, starts, axis, i); });
+}
+
+Buffer stack(Builder& builder, const std::vector<Buffer>& parts, int64_t axis) {
+  const auto with_axis = [&](const Buffer& part) {
+    Shape shape = part.shape();
+    if (axis > std::ssize(shape)) fail("shape {} has no place for an axis {}", shape, axis);
+    shape.insert(shape.begin() + axis, 1);
+    return reshape(builder, part, shape);
+  };
+  return concatenate(builder, mapped(parts, with_axis), axis);
+}
+
+Buffer take(Builder& builder, const Buffer& x, int64_t axis, const Expr& position) {
+  Shape shape = x.shape();
+  shape.erase(shape.begin() + axis);
+  return builder.map(shape, [&](Indices i) {
+    i.insert(i.begin() + axis, position);
+    return x(i);
+  });
+}
+
+Buffer slice(Builder& builder, const Buffer& x, int64_t axis, const Expr& start,
+             const Expr& length) {
+  Shape shape = x.shape();
+  builder.assume(le(start + length, shape[axis]),
+                 fmt::format("axis {} of shape {} has fewer than {} elements", axis, shape,
+                             simplify(start + length)));
+  shape[axis] = length;
+  return builder.map(shape, [&](Indices i) {
+    i[axis] = i[axis] + start;
+    return x(i);
+  });
+}
+
+Buffer move_axis(Builder& builder, const Buffer& x, int64_t from, int64_t to) {
+  std::vector<int64_t> order;
+  for (int64_t axis = 0; axis < std::ssize(x.shape()); ++axis) {
+    if (axis != from) order.push_back(axis);
+  }
+  order.insert(order.begin() + to, from);
+  return from == to ? x : transpose(builder, x, order);
+}
+
+Buffer filled(Builder& builder, const Shape& shape, const Expr& value) {
+  return builder.map(shape, [&](const Indices&) { return value; });
+}
+
+Shape around_axis(const Shape& shape, int64_t axis) {
+  return mapped(Shape{product({shape.begin(), shape.begin() + axis}), shape[axis],
+                      product({shape.begin() + axis + 1, shape.end()})},
+                simplify);
+}
+
+Buffer scan(Builder& builder, Op combiner, const Buffer& x, int64_t axis) {
+  constexpr int kLevels = 4;
+  return reshape(
+      builder,
+      scan_in_blocks(builder, combiner, reshape(builder, x, around_axis(x.shape(), axis)), kLevels),
+      x.shape());
 }
 
 Buffer matmul(Builder& builder, const Buffer& a, const Buffer& b) {

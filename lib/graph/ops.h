@@ -34,6 +34,20 @@ Buffer reduce_axes(Builder& builder, Op combiner, const Buffer& x, const std::ve
 Buffer mean(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
             const std::function<Expr(const Expr&)>& term = widened);
 
+Buffer concatenate(Builder& builder, const std::vector<Buffer>& parts, int64_t axis);
+/// Joins tensors of one shape along a new axis.
+Buffer stack(Builder& builder, const std::vector<Buffer>& parts, int64_t axis);
+/// The part of `x` at one position along an axis, without that axis.
+Buffer take(Builder& builder, const Buffer& x, int64_t axis, const Expr& position);
+Buffer slice(Builder& builder, const Buffer& x, int64_t axis, const Expr& start,
+             const Expr& length);
+Buffer move_axis(Builder& builder, const Buffer& x, int64_t from, int64_t to);
+Buffer filled(Builder& builder, const Shape& shape, const Expr& value);
+/// The shape as three axes: those before `axis`, itself, and those after it.
+Shape around_axis(const Shape& shape, int64_t axis);
+/// Combines each element with those before it along an axis.
+Buffer scan(Builder& builder, Op combiner, const Buffer& x, int64_t axis);
+
 /// NumPy's matmul.
 Buffer matmul(Builder& builder, const Buffer& a, const Buffer& b);
 

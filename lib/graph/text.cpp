@@ -2,12 +2,14 @@
 
 #include <ostream>
 
+#include "loop/text.h"
+
 namespace weft::graph {
 namespace {
 
 constexpr int64_t kMostInlineElements = 32;
-constexpr std::array<std::string_view, 6> kCallKinds = {"call",   "if",   "while",
-                                                        "launch", "init", "repack"};
+constexpr std::array<std::string_view, 8> kCallKinds = {"call", "if",     "while",   "launch",
+                                                        "init", "repack", "routine", "measure"};
 constexpr std::array<std::string_view, 4> kPins = {"operand", "result", "both", "neither"};
 
 std::string annotation(const VirtualDevice& device) {
@@ -83,9 +85,10 @@ class ModulePrinter {
   }
   std::string operation(const Call& call, const Binding& /*binding*/) {
     const auto args = mapped(call.args, [&](const Buffer& arg) { return printer_.name(arg); });
-    return fmt::format("{} @{}({})", kCallKinds[static_cast<size_t>(call.kind)],
-                       fmt::join(mapped(call.callees(), word_or_quoted), " else @"),
-                       fmt::join(args, ", "));
+    return fmt::format(
+        "{} @{}{}({}){}", kCallKinds[static_cast<size_t>(call.kind)], word_or_quoted(call.callee),
+        call.kind == Call::Kind::If ? " else @" + word_or_quoted(call.otherwise) : "",
+        fmt::join(args, ", "), call.kernel ? " " + loop::print(*call.kernel) : "");
   }
 
   std::ostream* weights_;
@@ -144,6 +147,8 @@ class ModuleParser : public Parser {
       result.otherwise = take(Kind::Function, "an @name");
     }
     result.args = list("(", ")", [&] { return buffer(); });
+    if (result.kind == Call::Kind::Routine)
+      result.kernel = std::make_shared<loop::Kernel>(loop::parse_kernel(*this));
     return result;
   }
 

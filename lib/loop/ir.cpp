@@ -21,6 +21,13 @@ std::vector<Pointer> expr_fields(Statement& stmt) {
 
 }  // namespace
 
+Expr Store::combined_term() const {
+  const size_t own = index_of(value.args(), target);
+  return own < 2 && contains(std::array{Op::Add, Op::Mul, Op::Min, Op::Max}, value.op())
+             ? value.arg(1 - own)
+             : Expr();
+}
+
 Expr Block::target() const {
   return buffer({bindings.begin(), bindings.begin() + std::ssize(formula.axes)});
 }

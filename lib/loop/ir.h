@@ -52,6 +52,9 @@ struct Store {
   Expr target;  // Has the form of a load.
   Expr value;
   bool operator==(const Store&) const = default;
+
+  /// If the value combines the target with one other term, that term. Otherwise null.
+  Expr combined_term() const;
 };
 
 /// A formula at one point of its domain. It remembers the whole domain, which is what lets a

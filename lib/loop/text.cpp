@@ -72,7 +72,7 @@ class KernelPrinter {
 
 class KernelParser : public Parser {
  public:
-  using Parser::Parser;
+  explicit KernelParser(const Lexer& start) : Parser("") { static_cast<Lexer&>(*this) = start; }
 
   Kernel kernel() {
     const Scope scope(*this);
@@ -139,13 +139,18 @@ class KernelParser : public Parser {
 
 std::string print(const Kernel& kernel) { return KernelPrinter().print(kernel); }
 
+Kernel parse_kernel(Lexer& lexer) {
+  KernelParser parser(lexer);
+  Kernel kernel = parser.located([&] { return parser.kernel(); });
+  lexer = static_cast<const Lexer&>(parser);
+  verify(kernel);
+  return kernel;
+}
+
 std::vector<Kernel> parse(std::string_view text) {
-  KernelParser parser(text);
+  Lexer lexer(text);
   std::vector<Kernel> kernels;
-  while (!parser.at(Lexer::Kind::End)) {
-    kernels.push_back(parser.located([&] { return parser.kernel(); }));
-    verify(kernels.back());
-  }
+  while (!lexer.at(Lexer::Kind::End)) kernels.push_back(parse_kernel(lexer));
   return kernels;
 }
 

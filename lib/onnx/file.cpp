@@ -6,8 +6,11 @@
 
 #include <charconv>
 #include <fstream>
+#include <list>
+#include <set>
 
 #include "onnx/import.h"
+#include "onnx/node.h"
 
 namespace weft::onnx_import {
 namespace {
@@ -15,6 +18,19 @@ namespace {
 namespace fs = std::filesystem;
 using onnx::AttributeProto;
 using onnx::TensorProto;
+
+// By DType.
+constexpr std::array<int, 13> kElementTypes = {
+    TensorProto::BOOL,   TensorProto::INT8,    TensorProto::UINT8,    TensorProto::INT16,
+    TensorProto::UINT16, TensorProto::INT32,   TensorProto::UINT32,   TensorProto::INT64,
+    TensorProto::UINT64, TensorProto::FLOAT16, TensorProto::BFLOAT16, TensorProto::FLOAT,
+    TensorProto::DOUBLE};
+
+bool has_standard_function(const std::string& op_type, int64_t opset) {
+  const onnx::OpSchema* schema =
+      onnx::OpSchemaRegistry::Schema(op_type, static_cast<int>(std::min(opset, newest_opset())));
+  return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
 
 /// Turns tensors into arrays without copying their bytes.
 class TensorReader {
@@ -93,40 +109,17 @@ class TensorReader {
   std::map<std::string, Bytes> files_;
 };
 
-Attribute read_attribute(const AttributeProto& attribute, TensorReader& tensors) {
-  switch (attribute.type()) {
-    case AttributeProto::INT: return attribute.i();
-    case AttributeProto::FLOAT: return double{attribute.f()};
-    case AttributeProto::STRING: return attribute.s();
-    case AttributeProto::INTS:
-      return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
-    case AttributeProto::FLOATS:
-      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
-    case AttributeProto::TENSOR: return tensors.read(attribute.t());
-    default: return {};
-  }
-}
-
 bool is_default_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-NodeData read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
-  NodeData node{
-      proto.name(),
-      is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-      {proto.input().begin(), proto.input().end()},
-      {proto.output().begin(), proto.output().end()},
-      {}};
-  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
-  for (const AttributeProto& attribute : proto.attribute()) {
-    node.attributes[attribute.name()] =
-        in_context(fmt::format("node '{}', attribute '{}'", node.name, attribute.name()),
-                   [&] { return read_attribute(attribute, tensors); });
+template <class Proto>
+int64_t default_opset(const Proto& proto, int64_t otherwise) {
+  for (const auto& opset : proto.opset_import()) {
+    if (is_default_domain(opset.domain())) return opset.version();
   }
-  return node;
+  return otherwise;
 }
 
 InputData read_input(const onnx::ValueInfoProto& proto) {
-  if (!proto.type().has_tensor_type()) fail("input '{}' is not a tensor", proto.name());
   const auto& type = proto.type().tensor_type();
   InputData input{proto.name(), type.elem_type(), {}};
   if (!type.has_shape()) return input;
@@ -138,6 +131,180 @@ InputData read_input(const onnx::ValueInfoProto& proto) {
       });
   return input;
 }
+
+onnx::TypeProto type_proto(const std::optional<TypeData>& tensor) {
+  onnx::TypeProto proto;
+  if (!tensor) return proto;
+  proto.mutable_tensor_type()->set_elem_type(kElementTypes.at(static_cast<size_t>(tensor->type)));
+  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+  for (const int64_t extent : tensor->shape) {
+    auto* dim = shape.add_dim();
+    if (extent >= 0) dim->set_dim_value(extent);
+  }
+  return proto;
+}
+
+using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// Gives a function's body the attributes of its call. One that the call lacks is left out.
+void bind_attributes(Nodes& nodes, const std::map<std::string, AttributeProto>& given) {
+  for (onnx::NodeProto& node : nodes) {
+    auto& attributes = *node.mutable_attribute();
+    for (int index = attributes.size(); index-- > 0;) {
+      AttributeProto& attribute = attributes[index];
+      if (attribute.has_g()) bind_attributes(*attribute.mutable_g()->mutable_node(), given);
+      if (attribute.ref_attr_name().empty()) continue;
+      const auto value = given.find(attribute.ref_attr_name());
+      if (value == given.end()) {
+        attributes.DeleteSubrange(index, 1);
+        continue;
+      }
+      const std::string name = attribute.name();
+      attribute = value->second;
+      attribute.set_name(name);
+    }
+  }
+}
+
+class GraphReader : public std::enable_shared_from_this<GraphReader> {
+ public:
+  GraphReader(const std::shared_ptr<onnx::ModelProto>& model, const fs::path& path)
+      : model_(model), bodies_(std::make_shared<Bodies>(model)), tensors_(bodies_, path) {}
+
+  GraphData read(const onnx::GraphProto& proto, int64_t opset) {
+    GraphData graph = read(proto.node(), opset);
+    for (const TensorProto& tensor : proto.initializer()) {
+      graph.initializers[tensor.name()] = [self = shared_from_this(), &tensor] {
+        return self->tensors_.read(tensor);
+      };
+    }
+    for (const auto& input : proto.input()) {
+      if (!graph.initializers.contains(input.name())) {
+        graph.inputs.push_back(read_input(input));
+      } else if (model_->ir_version() >= 4) {  // Before that, every initializer had to be listed.
+        graph.replaceable.push_back(input.name());
+      }
+    }
+    graph.outputs = mapped(proto.output(), [](const auto& output) { return output.name(); });
+    return graph;
+  }
+
+ private:
+  /// All that tensors may point into.
+  struct Bodies {
+    std::shared_ptr<onnx::ModelProto> model;
+    std::list<onnx::FunctionProto> functions{};
+  };
+
+  GraphData read(const Nodes& nodes, int64_t opset) {
+    GraphData graph;
+    graph.opset = opset;
+    graph.nodes = mapped(nodes, [&](const auto& node) { return read(node, opset); });
+    return graph;
+  }
+
+  Attribute read(const AttributeProto& attribute, int64_t opset) {
+    switch (attribute.type()) {
+      case AttributeProto::INT: return attribute.i();
+      case AttributeProto::FLOAT: return double{attribute.f()};
+      case AttributeProto::STRING: return attribute.s();
+      case AttributeProto::INTS:
+        return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
+      case AttributeProto::FLOATS:
+        return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+      case AttributeProto::STRINGS:
+        return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
+      case AttributeProto::TENSOR: return tensors_.read(attribute.t());
+      case AttributeProto::GRAPH:
+        return std::make_shared<const GraphData>(read(attribute.g(), opset));
+      default: return {};
+    }
+  }
+
+  NodeData read(const onnx::NodeProto& proto, int64_t opset) {
+    const bool is_standard = is_default_domain(proto.domain());
+    NodeData node{proto.name(),
+                  is_standard ? proto.op_type() : proto.domain() + "." + proto.op_type(),
+                  {proto.input().begin(), proto.input().end()},
+                  {proto.output().begin(), proto.output().end()},
+                  {}};
+    if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
+    for (const AttributeProto& attribute : proto.attribute()) {
+      node.attributes[attribute.name()] =
+          in_context(fmt::format("node '{}', attribute '{}'", node.name, attribute.name()),
+                     [&] { return read(attribute, opset); });
+    }
+    for (const onnx::FunctionProto& function : model_->functions()) {
+      if (function.name() != proto.op_type() || function.domain() != proto.domain() ||
+          function.overload() != proto.overload())
+        continue;
+      node.is_local_function = true;
+      node.expand = [self = shared_from_this(), &proto, &function, opset](const auto&) {
+        return self->instantiate(function, proto, opset);
+      };
+      return node;
+    }
+    if (is_standard && opset < kOldestOpset) {
+      const onnx::OpSchema* oldest = onnx::OpSchemaRegistry::Schema(proto.op_type(), kOldestOpset);
+      node.unchanged_since = oldest != nullptr ? oldest->since_version() : kOldestOpset;
+    }
+    // Looking a schema up loads them all, so that waits until there is no other way.
+    if (is_standard && !operators().contains(node.op_type) &&
+        has_standard_function(proto.op_type(), opset)) {
+      node.expand = [self = shared_from_this(), &proto, opset](const auto& types) {
+        return self->expand_standard(proto, opset, types);
+      };
+    }
+    return node;
+  }
+
+  GraphData expand_standard(onnx::NodeProto call, int64_t opset,
+                            const std::vector<std::optional<TypeData>>& types) {
+    const onnx::OpSchema& schema =
+        *onnx::OpSchemaRegistry::Schema(call.op_type(), static_cast<int>(opset));
+    try {
+      schema.Verify(call);
+      for (const auto& [name, declared] : schema.attributes()) {
+        const auto is_given = [&](const AttributeProto& attribute) {
+          return attribute.name() == name;
+        };
+        if (declared.default_value.has_type() && std::ranges::none_of(call.attribute(), is_given))
+          *call.add_attribute() = declared.default_value;
+      }
+      if (schema.HasFunction())
+        return instantiate(*schema.GetFunction(schema.function_opset_versions().front()), call,
+                           opset);
+      onnx::FunctionProto body;
+      const int version = schema.context_dependent_function_opset_versions().front();
+      if (schema.BuildContextDependentFunction(
+              onnx::FunctionBodyBuildContextImpl(call, mapped(types, type_proto)), body, version)) {
+        return instantiate(body, call, opset);
+      }
+    } catch (const std::exception& error) {
+      fail("{}", error.what());
+    }
+    fail("the standard does not define it for these inputs and attributes");
+  }
+
+  GraphData instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                        int64_t opset) {
+    std::map<std::string, AttributeProto> given;
+    for (const auto* attributes : {&function.attribute_proto(), &call.attribute()}) {
+      for (const AttributeProto& attribute : *attributes) given[attribute.name()] = attribute;
+    }
+    onnx::FunctionProto& body = bodies_->functions.emplace_back(function);
+    bind_attributes(*body.mutable_node(), given);
+    GraphData graph = read(body.node(), default_opset(body, opset));
+    graph.inputs =
+        mapped(body.input(), [](const std::string& name) { return InputData{name, 0, {}}; });
+    graph.outputs.assign(body.output().begin(), body.output().end());
+    return graph;
+  }
+
+  std::shared_ptr<onnx::ModelProto> model_;
+  std::shared_ptr<Bodies> bodies_;
+  TensorReader tensors_;
+};
 
 void parse_model(const fs::path& path, onnx::ModelProto& model) {
   const Bytes file = Bytes::map_file(path);
@@ -161,22 +328,9 @@ void parse_model(const fs::path& path, onnx::ModelProto& model) {
 }  // namespace
 
 DType dtype_from_onnx(int64_t element_type) {
-  switch (element_type) {
-    case TensorProto::BOOL: return DType::Bool;
-    case TensorProto::INT8: return DType::I8;
-    case TensorProto::UINT8: return DType::U8;
-    case TensorProto::INT16: return DType::I16;
-    case TensorProto::UINT16: return DType::U16;
-    case TensorProto::INT32: return DType::I32;
-    case TensorProto::UINT32: return DType::U32;
-    case TensorProto::INT64: return DType::I64;
-    case TensorProto::UINT64: return DType::U64;
-    case TensorProto::FLOAT16: return DType::F16;
-    case TensorProto::BFLOAT16: return DType::BF16;
-    case TensorProto::FLOAT: return DType::F32;
-    case TensorProto::DOUBLE: return DType::F64;
-    default: break;
-  }
+  if (const size_t type = index_of(kElementTypes, element_type); type < kElementTypes.size())
+    return static_cast<DType>(type);
+  if (element_type == TensorProto::UNDEFINED) fail("it is not a tensor");
   const std::string name = onnx::TensorProto_DataType_Name(static_cast<int>(element_type));
   fail("the element type {} is not supported", name.empty() ? fmt::to_string(element_type) : name);
 }
@@ -185,29 +339,23 @@ int64_t newest_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
 }
 
-ModelData read_model(const fs::path& path) {
+GraphData read_model(const fs::path& path) {
   const auto proto = std::make_shared<onnx::ModelProto>();
   parse_model(path, *proto);
-  const auto tensors = std::make_shared<TensorReader>(proto, path);
-  const onnx::GraphProto& graph = proto->graph();
+  return std::make_shared<GraphReader>(proto, path)->read(proto->graph(), default_opset(*proto, 0));
+}
 
-  ModelData model;
-  for (const auto& opset : proto->opset_import()) {
-    if (is_default_domain(opset.domain())) model.opset = opset.version();
+std::vector<std::string> supported_operators() {
+  std::set<std::string> names;
+  for (const auto& [name, importer] : operators()) names.insert(name);
+  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
+    // These two are functions of random numbers and of sequences of unknown length.
+    const bool has_no_meaning_here = schema.Name() == "Bernoulli" || schema.Name() == "SequenceMap";
+    if (schema.domain().empty() && !has_no_meaning_here &&
+        has_standard_function(schema.Name(), newest_opset()))
+      names.insert(schema.Name());
   }
-  for (const TensorProto& tensor : graph.initializer()) {
-    model.initializers[tensor.name()] = [tensors, &tensor] { return tensors->read(tensor); };
-  }
-  for (const auto& input : graph.input()) {
-    if (!model.initializers.contains(input.name())) {
-      model.inputs.push_back(read_input(input));
-    } else if (proto->ir_version() >= 4) {  // Before that, every initializer had to be listed.
-      model.replaceable.push_back(input.name());
-    }
-  }
-  model.outputs = mapped(graph.output(), [](const auto& output) { return output.name(); });
-  model.nodes = mapped(graph.node(), [&](const auto& node) { return read_node(node, *tensors); });
-  return model;
+  return {names.begin(), names.end()};
 }
 
 Array read_tensor_file(const fs::path& path) {

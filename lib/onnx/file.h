@@ -8,9 +8,18 @@
 
 namespace weft::onnx_import {
 
+struct GraphData;
+
 /// An attribute of a kind that no supported operator takes is a monostate.
 using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
-                               std::vector<double>, Array>;
+                               std::vector<double>, std::vector<std::string>, Array,
+                               std::shared_ptr<const GraphData>>;
+
+/// A tensor's type, with -1 for an extent that varies.
+struct TypeData {
+  DType type;
+  std::vector<int64_t> shape;
+};
 
 struct NodeData {
   std::string name;
@@ -18,6 +27,11 @@ struct NodeData {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  /// If the model or the standard defines the operator as a function: its body, for these inputs.
+  std::function<GraphData(const std::vector<std::optional<TypeData>>&)> expand{};
+  bool is_local_function = false;
+  /// The opset in which the standard last changed the operator, as of opset 7.
+  int64_t unchanged_since = 0;
 };
 
 struct InputData {
@@ -27,7 +41,8 @@ struct InputData {
   std::optional<std::vector<std::variant<int64_t, std::string>>> shape;
 };
 
-struct ModelData {
+/// The model's graph, a subgraph or a function's body.
+struct GraphData {
   int64_t opset = 0;
   std::vector<InputData> inputs;
   /// The initializers that are inputs as well, and so only give defaults.
@@ -38,7 +53,9 @@ struct ModelData {
   std::vector<NodeData> nodes;
 };
 
-ModelData read_model(const std::filesystem::path& path);
+constexpr int64_t kOldestOpset = 7;
+
+GraphData read_model(const std::filesystem::path& path);
 
 /// Refuses, by name, a TensorProto data type that Weft lacks.
 DType dtype_from_onnx(int64_t element_type);

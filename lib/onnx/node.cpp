@@ -2,10 +2,13 @@
 
 #include <numeric>
 
+#include "arith/simplify.h"
+
 namespace weft::onnx_import {
 
 const Buffer& Node::input(size_t index) const {
   if (!has_input(index)) fail("input {} is missing", index);
+  if (scope.is_container(inputs_[index])) fail("input {} must be a tensor", index);
   return inputs_[index];
 }
 
@@ -51,6 +54,57 @@ std::optional<std::vector<int64_t>> Node::axes(size_t input, int64_t since, size
     result.push_back(normalize_axis(axis, rank));
   }
   return result;
+}
+
+const Buffer& Node::input(size_t index, size_t rank) const {
+  if (input(index).rank() != rank)
+    fail("input {} must have rank {}, and has shape {}", index, rank, input(index).shape());
+  return input(index);
+}
+
+Buffer Node::input(size_t index, const Shape& shape) const {
+  const Buffer& tensor = input(index, shape.size());
+  Expr same = boolean(true);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    same = same & eq(tensor.shape()[axis], shape[axis]);
+  graph.assume(same, fmt::format("input {} must have shape {}, and has {}", index,
+                                 mapped(shape, simplify), tensor.shape()));
+  return tensor;
+}
+
+std::vector<double> Node::reals(size_t index) const {
+  const std::vector<Expr>* elements = graph.known().elements(input(index));
+  const auto is_number = [](const Expr& element) { return element.is(Op::Constant); };
+  if (elements == nullptr || !std::ranges::all_of(*elements, is_number))
+    throw UnknownValue{input(index), index};
+  return mapped(*elements, [](const Expr& element) { return element.value().real(); });
+}
+
+Expr Node::extent(size_t index) const {
+  scalar(index);
+  return extents(index).front();
+}
+
+std::string Node::choice(std::string_view name, const std::vector<std::string>& choices) const {
+  std::string chosen = text(name, choices.front());
+  if (!contains(choices, chosen))
+    fail("'{}' is '{}', and must be one of {}", name, chosen, fmt::join(choices, ", "));
+  return chosen;
+}
+
+Expr checked_index(Node& node, const Expr& element, const Expr& extent) {
+  if (!is_integer(element.type())) fail("indices must be integers, and are {}", element.type());
+  const Expr index = cast(DType::I64, node.graph.known().fold_loads(element));
+  Expr position = simplify(select(lt(index, 0), index + extent, index));
+  if (position.reads_memory()) return Expr::make(Op::CheckIndex, {position, extent});
+  node.graph.assume(le(0, position) & lt(position, extent),
+                    fmt::format("index {} is out of range for extent {}", index, extent));
+  return position;
+}
+
+void require_elements(Node& node, const Expr& extent, const Buffer& indices) {
+  node.graph.assume(lt(0, extent) | eq(product(indices.shape()), 0),
+                    "there are indices into an empty axis");
 }
 
 int64_t normalize_axis(int64_t axis, size_t rank) {

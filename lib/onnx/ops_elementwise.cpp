@@ -7,39 +7,52 @@
 namespace weft::onnx_import {
 namespace {
 
-using Elements = std::vector<Expr>;
-
-Expr like(const Expr& x, double value) { return constant(x.type(), value); }
-Expr call(Op op, const Expr& x) { return Expr::make(op, {x}); }
 Expr exp(const Expr& x) { return call(Op::Exp, x); }
 Expr tanh(const Expr& x) { return call(Op::Tanh, x); }
-Expr sigmoid(const Expr& x) { return like(x, 1) / (like(x, 1) + exp(-x)); }
+Expr abs(const Expr& x) { return call(Op::Abs, x); }
+Expr sqrt(const Expr& x) { return call(Op::Sqrt, x); }
 Expr if_negative(const Expr& x, const Expr& negative, const Expr& otherwise) {
   return select(lt(x, like(x, 0)), negative, otherwise);
 }
 
-/// log(1 + exp(x)), without overflow for large x or a loss of all digits for very negative x.
-Expr softplus(const Expr& x) {
-  const Expr small = exp(-call(Op::Abs, x));
-  const Expr sum = like(x, 1) + small;
-  const Expr log1p =
-      select(eq(sum, like(x, 1)), small, call(Op::Log, sum) * small / (sum - like(x, 1)));
-  return max(x, like(x, 0)) + log1p;
+/// log(1 + x), without a loss of digits for small x.
+Expr log1p(const Expr& x) {
+  const Expr sum = like(x, 1) + x;
+  return select(eq(sum, like(x, 1)) | eq(x, like(x, INFINITY)), x,
+                call(Op::Log, sum) * (x / (sum - like(x, 1))));
+}
+
+Expr softplus(const Expr& x) { return max(x, like(x, 0)) + log1p(exp(-abs(x))); }
+
+/// Inverts a large argument, and halves the angle twice, so that Taylor's series is short.
+Expr atan(const Expr& x) {
+  const Expr one = like(x, 1);
+  const Expr large = lt(one, abs(x));
+  Expr t = select(large, one / abs(x), abs(x));
+  for (int halving = 0; halving < 2; ++halving) t = t / (one + sqrt(one + t * t));
+  Expr sum = like(x, 0);
+  for (int term = x.type() == DType::F64 ? 11 : 5; term-- > 0;)
+    sum = like(x, 4.0 / (2 * term + 1)) - t * t * sum;
+  const Expr size = select(large, like(x, std::numbers::pi / 2) - t * sum, t * sum);
+  return if_negative(x, -size, size);
+}
+
+/// exp(|x|) / 2, which is finite a little further than exp is.
+Expr half_exp(const Expr& x) {
+  const Expr root = exp(abs(x) * like(x, 0.5));
+  return root * like(x, 0.5) * root;
+}
+
+Expr cosh(const Expr& x) { return half_exp(x) + like(x, 0.25) / half_exp(x); }
+
+/// log(x + sqrt(x^2 + 1)) for x >= 0, or the same with x^2 - 1, given the first's or second's
+/// excess over 1.
+Expr inverse_hyperbolic(const Expr& x, const Expr& excess) {
+  return select(lt(like(x, 1e9), x), call(Op::Log, x) + like(x, std::numbers::ln2), log1p(excess));
 }
 
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) {
   return clamp(x * like(x, alpha) + like(x, beta), like(x, 0), like(x, 1));
-}
-
-Expr gelu(const Node& node, const Expr& x) {
-  const std::string approximation = node.text("approximate", "none");
-  if (approximation != "none" && approximation != "tanh")
-    fail("unknown approximation '{}'", approximation);
-  const Expr curve =
-      approximation == "none"
-          ? call(Op::Erf, x * like(x, 1 / std::numbers::sqrt2))
-          : tanh(like(x, std::sqrt(2 / std::numbers::pi)) * (x + like(x, 0.044715) * x * x * x));
-  return x * like(x, 0.5) * (curve + like(x, 1));
 }
 
 Expr power(const Expr& base, const Expr& exponent) {
@@ -122,6 +135,12 @@ void add_arithmetic(OperatorTable& table) {
   fixed("Greater", 2, [](Node&, const Elements& x) { return lt(x[1], x[0]); });
   fixed("GreaterOrEqual", 2, [](Node&, const Elements& x) { return le(x[1], x[0]); });
   fixed("PRelu", 2, [](Node&, const Elements& x) { return if_negative(x[0], x[0] * x[1], x[0]); });
+  fixed("BitShift", 2, [](Node& node, const Elements& x) {
+    const Expr shifted =
+        Expr::make(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? Op::Shl : Op::Shr, x);
+    return select(lt(x[1], like(x[1], 8.0 * static_cast<double>(size_of(x[0].type())))), shifted,
+                  like(x[0], 0));
+  });
   fixed("Where", 3, [](Node&, const Elements& x) { return select(x[0], x[1], x[2]); });
   fixed("Mod", 2, [](Node& node, const Elements& x) {
     if (is_float(x[0].type()) || node.integer("fmod", 0) == 0) return x[0] % x[1];
@@ -195,17 +214,56 @@ void add_unary(OperatorTable& table) {
   unary("HardSwish", [](Node&, const Expr& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); });
   unary("Softplus", [](Node&, const Expr& x) { return softplus(x); });
   unary("Mish", [](Node&, const Expr& x) { return x * tanh(softplus(x)); });
-  unary("Gelu", gelu);
+  unary("Gelu", [](Node& node, const Expr& x) {
+    return gelu(x, node.choice("approximate", {"none", "tanh"}) == "tanh");
+  });
+  unary("BitwiseNot", [](Node&, const Expr& x) {
+    return Expr::make(Op::Xor, {x, Scalar::of_integer(x.type(), -1)});
+  });
+  unary("Tan", [](Node&, const Expr& x) { return call(Op::Sin, x) / call(Op::Cos, x); });
+  unary("Atan", [](Node&, const Expr& x) { return atan(x); });
+  unary("Asin",
+        [](Node&, const Expr& x) { return atan(x / sqrt((like(x, 1) - x) * (like(x, 1) + x))); });
+  unary("Acos", [](Node&, const Expr& x) {
+    return like(x, 2) * atan(sqrt((like(x, 1) - x) / (like(x, 1) + x)));
+  });
+  unary("Cosh", [](Node&, const Expr& x) { return cosh(x); });
+  unary("Sinh", [](Node&, const Expr& x) { return tanh(x) * cosh(x); });
+  unary("Asinh", [](Node&, const Expr& x) {
+    const Expr size =
+        inverse_hyperbolic(abs(x), abs(x) + x * x / (like(x, 1) + sqrt(like(x, 1) + x * x)));
+    return if_negative(x, -size, size);
+  });
+  unary("Acosh", [](Node&, const Expr& x) {
+    const Expr over = x - like(x, 1);
+    return inverse_hyperbolic(x, over + sqrt(over) * sqrt(x + like(x, 1)));
+  });
+  unary("Atanh", [](Node&, const Expr& x) { return like(x, 0.5) * (log1p(x) - log1p(-x)); });
 }
 
 }  // namespace
 
+Expr gelu(const Expr& x, bool by_tanh) {
+  const Expr curve =
+      by_tanh ? tanh(like(x, std::sqrt(2 / std::numbers::pi)) * (x + like(x, 0.044715) * x * x * x))
+              : call(Op::Erf, x * like(x, 1 / std::numbers::sqrt2));
+  return x * like(x, 0.5) * (curve + like(x, 1));
+}
+
 void add_elementwise_operators(OperatorTable& table) {
+  table["BitCast"] = [](Node& node) {
+    const Buffer& x = node.input(0);
+    const DType type = dtype_from_onnx(node.attribute<int64_t>("to"));
+    return node.graph.map(x.shape(), [&](const Indices& i) {
+      const Expr bits = x.type() == DType::Bool ? cast(DType::U8, x(i)) : x(i);
+      return cast(type, bitcast(type == DType::Bool ? DType::U8 : type, bits));
+    });
+  };
   add_arithmetic(table);
   add_unary(table);
   table["Clip"] = import_clip;
   table["Dropout"] = import_dropout;
-  table["Identity"] = [](Node& node) { return node.input(0); };
+  table["Identity"] = [](Node& node) { return node.operands(); };
   table["Cast"] = [](Node& node) {
     return graph::convert(node.graph, node.input(0),
                           dtype_from_onnx(node.attribute<int64_t>("to")));

@@ -5,23 +5,6 @@
 namespace weft::onnx_import {
 namespace {
 
-/// An index from a tensor: negative ones count from the end, and the rest are checked.
-Expr checked_index(Node& node, const Expr& element, const Expr& extent) {
-  if (!is_integer(element.type())) fail("indices must be integers, and are {}", element.type());
-  const Expr index = cast(DType::I64, node.graph.known().fold_loads(element));
-  Expr position = simplify(select(lt(index, 0), index + extent, index));
-  if (position.reads_memory()) return Expr::make(Op::CheckIndex, {position, extent});
-  node.graph.assume(le(0, position) & lt(position, extent),
-                    fmt::format("index {} is out of range for extent {}", index, extent));
-  return position;
-}
-
-/// A clamped index needs at least one element to land on.
-void require_elements(Node& node, const Expr& extent, const Buffer& indices) {
-  node.graph.assume(lt(0, extent) | eq(product(indices.shape()), 0),
-                    "there are indices into an empty axis");
-}
-
 template <class Items>
 Items part(const Items& items, int64_t from, int64_t to) {
   return {items.begin() + from, items.begin() + to};
@@ -136,12 +119,7 @@ Outputs import_split(Node& node) {
   std::vector<Buffer> outputs;
   Expr start = 0;
   for (const Expr& size : sizes) {
-    Shape shape = x.shape();
-    shape[axis] = size;
-    outputs.push_back(node.graph.map(shape, [&](Indices i) {
-      i[axis] = i[axis] + start;
-      return x(i);
-    }));
+    outputs.push_back(graph::slice(node.graph, x, axis, start, size));
     start = simplify(start + size);
   }
   node.graph.assume(eq(start, extent), fmt::format("the parts {} do not add up to {}",
@@ -149,36 +127,9 @@ Outputs import_split(Node& node) {
   return outputs;
 }
 
-/// The element at `i` of parts joined along `axis`, found by bisection.
-Expr joined_element(std::span<const Buffer> parts, std::span<const Expr> starts, int64_t axis,
-                    Indices i) {
-  if (parts.size() == 1) {
-    i[axis] = i[axis] - starts[0];
-    return parts[0](i);
-  }
-  const size_t half = parts.size() / 2;
-  return if_else(lt(i[axis], starts[half]), joined_element(parts.first(half), starts, axis, i),
-                 joined_element(parts.subspan(half), starts.subspan(half), axis, i));
-}
-
 Outputs import_concat(Node& node) {
-  const std::vector<Buffer> parts = node.inputs();
-  Shape shape = parts.front().shape();
-  const int64_t axis = normalize_axis(node.attribute<int64_t>("axis"), shape.size());
-  std::vector<Expr> starts = {0};
-  for (const Buffer& piece : parts) {
-    const std::string misfit = fmt::format("shapes {} and {} do not join along axis {}",
-                                           parts.front().shape(), piece.shape(), axis);
-    if (piece.rank() != shape.size()) fail("{}", misfit);
-    for (int64_t other : axis_range(0, shape.size())) {
-      if (other != axis)
-        shape[other] = graph::unify(node.graph, shape[other], piece.shape()[other], misfit);
-    }
-    starts.push_back(simplify(starts.back() + piece.shape()[axis]));
-  }
-  shape[axis] = starts.back();
-  return node.graph.map(shape,
-                        [&](const Indices& i) { return joined_element(parts, starts, axis, i); });
+  return graph::concatenate(node.graph, node.inputs(),
+                            normalize_axis(node.attribute<int64_t>("axis"), node.input(0).rank()));
 }
 
 Outputs import_pad(Node& node) {

@@ -1,128 +1,128 @@
-/// Operators that slide a window over spatial axes: convolution and pooling.
+/// Operators that slide a window over spatial axes: convolution, its transpose, and pooling.
 #include "arith/simplify.h"
-#include "onnx/node.h"
+#include "onnx/window.h"
 
 namespace weft::onnx_import {
 namespace {
 
-constexpr size_t kLeadingAxes = 2;  // Batch and channel.
+using graph::widened;
 
-/// Where a window goes on the node's first input. Every list covers the spatial axes only.
-class Window {
- public:
-  Window(Node& node, Shape kernel_shape) : kernel(std::move(kernel_shape)), node_(node) {
-    const Buffer& x = node.input(0);
-    if (kernel.empty() || x.rank() != kernel.size() + kLeadingAxes) {
-      fail("a window of shape {} does not fit an input of shape {}", kernel, x.shape());
-    }
-    strides_ = list("strides", kernel.size(), 1);
-    dilations_ = list("dilations", kernel.size(), 1);
-    const std::vector<int64_t> pads = list("pads", 2 * kernel.size(), 0);
-    const std::string mode = node.text("auto_pad", "NOTSET");
-    if (!contains(std::array{"", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}, mode))
-      fail("unknown auto_pad '{}'", mode);
+Outputs import_conv(Node& node) {
+  const Buffer sums =
+      convolve(node, widen(node.graph, node.input(0)), widen(node.graph, node.input(1)));
+  return graph::convert(node.graph, add_bias(node, sums, 2), node.input(0).type());
+}
 
-    for (size_t axis = 0; axis < kernel.size(); ++axis) {
-      const Expr extent = x.shape()[kLeadingAxes + axis];
-      const int64_t stride = strides_[axis];
-      const Expr reach = (kernel[axis] - 1) * dilations_[axis] + 1;
-      Expr front = mode == "VALID" ? 0 : pads[axis];
-      Expr back = mode == "VALID" ? 0 : pads[kernel.size() + axis];
-      Expr count = (extent + front + back - reach) / stride + 1;
-      if (mode.starts_with("SAME")) {
-        count = ceil_div(extent, stride);
-        const Expr total = max((count - 1) * stride + reach - extent, 0);
-        front = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-        back = total - front;
-      } else if (node.integer("ceil_mode", 0) != 0 && mode != "VALID") {
-        // No window may start in the padding at the end.
-        count = min(ceil_div(extent + front + back - reach, stride) + 1,
-                    ceil_div(extent + front, stride));
-      }
-      node.graph.assume(
-          lt(0, kernel[axis]) & le(0, count),
-          fmt::format("a window of shape {} does not fit an input of shape {}", kernel, x.shape()));
-      positions.push_back(simplify(count));
-      before.push_back(simplify(front));
-      after.push_back(simplify(back));
-      overhang_.push_back(simplify(max((count - 1) * stride + reach - extent - front, 0)));
-    }
-  }
-
-  /// The input with as much padding as the windows reach into.
-  Buffer padded(const Buffer& x, const Expr& fill) const {
-    const Shape none(kLeadingAxes, 0);
-    return graph::pad(node_.graph, x, concatenated(none, before), concatenated(none, overhang_),
-                      fill);
-  }
-
-  /// The spatial position in the padded input of one tap of one window. Both lists end with it.
-  Indices tap(const Indices& window, const Indices& offset) const {
-    Indices at;
-    for (size_t axis = 0; axis < kernel.size(); ++axis) {
-      at.push_back(window[window.size() - kernel.size() + axis] * strides_[axis] +
-                   offset[offset.size() - kernel.size() + axis] * dilations_[axis]);
-    }
-    return at;
-  }
-
+/// How windows lie on the image that they add up to.
+struct Overlap {
   Shape kernel;
   Shape positions;
   Shape before;
-  Shape after;
-
- private:
-  std::vector<int64_t> list(const char* name, size_t count, int64_t least) const {
-    std::vector<int64_t> values = node_.integer_list(name, {});
-    if (values.empty()) values.assign(count, least);
-    if (values.size() != count || std::ranges::min(values) < least ||
-        std::ranges::max(values) > kMaxExtent) {
-      fail("'{}' must be {} numbers of at least {}, and is {}", name, count, least, values);
-    }
-    return values;
-  }
-
-  Node& node_;
-  std::vector<int64_t> strides_;
-  std::vector<int64_t> dilations_;
-  Shape overhang_;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
 };
 
-Outputs import_conv(Node& node) {
-  const DType type = graph::arithmetic_type(node.input(0).type());
-  const Buffer x = graph::convert(node.graph, node.input(0), type);
-  const Buffer w =
-      graph::convert(node.graph, node.input(1), graph::arithmetic_type(node.input(1).type()));
-  if (w.rank() <= kLeadingAxes) fail("weights of shape {} have no spatial axis", w.shape());
-  const Window window(node, {w.shape().begin() + kLeadingAxes, w.shape().end()});
+/// The opposite of taking windows: each element sums the taps that land on it.
+Buffer overlap_add(Node& node, const Shape& shape, const Overlap& overlap, const Patch& patch) {
+  // Without dilation, only every stride-th tap can land.
+  Shape taps = overlap.kernel;
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    if (overlap.dilations[axis] == 1) taps[axis] = ceil_div(taps[axis], overlap.strides[axis]);
+  }
+  return node.graph.reduce(Op::Add, shape, taps, [&](const Indices& i, Indices offset) {
+    Indices position;
+    Expr lands = boolean(true);
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      const int64_t stride = overlap.strides[axis];
+      const Expr at = i[kLeadingAxes + axis] + overlap.before[axis];
+      if (overlap.dilations[axis] == 1) offset[axis] = offset[axis] * stride + at % stride;
+      const Expr start = at - offset[axis] * overlap.dilations[axis];
+      position.push_back(overlap.dilations[axis] == 1 ? at / stride - offset[axis] / stride
+                                                      : start / stride);
+      lands = lands & lt(offset[axis], overlap.kernel[axis]) & le(0, position[axis]) &
+              lt(position[axis], overlap.positions[axis]);
+      if (overlap.dilations[axis] != 1) lands = lands & eq(start % stride, 0);
+    }
+    const Expr term = patch(i[0], i[1], position, offset);
+    return if_else(lands, term, like(term, 0));
+  });
+}
+
+Outputs import_conv_transpose(Node& node) {
+  const Buffer x = widen(node.graph, node.input(0));
+  const Buffer w = widen(node.graph, node.input(1, std::max<size_t>(x.rank(), kLeadingAxes + 1)));
   const int64_t groups = node.integer("group", 1);
-  if (groups < 1) fail("'group' must be at least 1, and is {}", groups);
-  const Expr& filters = w.shape()[0];
-  const Expr& group_inputs = w.shape()[1];
-  node.graph.assume(eq(x.shape()[1], group_inputs * groups) & eq(filters % groups, 0),
+  node.graph.assume(x.rank() == w.rank() && groups > 0
+                        ? eq(x.shape()[1], w.shape()[0]) & eq(w.shape()[0] % groups, 0)
+                        : boolean(false),
                     fmt::format("weights of shape {} in {} groups do not fit an input of shape {}",
                                 w.shape(), groups, x.shape()));
-  if (node.has_input(2)) {
-    const Shape& bias = node.input(2).shape();
-    node.graph.assume(bias.size() == 1 ? eq(bias[0], filters) : boolean(false),
-                      fmt::format("the bias must have shape [{}], and has {}", filters, bias));
+  const size_t count = x.rank() - kLeadingAxes;
+  Overlap overlap{{w.shape().begin() + kLeadingAxes, w.shape().end()},
+                  {x.shape().begin() + kLeadingAxes, x.shape().end()},
+                  {},
+                  window_list(node, "strides", count, 1),
+                  window_list(node, "dilations", count, 1)};
+  const std::vector<int64_t> pads = window_list(node, "pads", 2 * count, 0);
+  const std::vector<int64_t> extra = window_list(node, "output_padding", count, 0);
+  const std::vector<int64_t> wanted = node.integer_list("output_shape", {});
+  const std::string mode =
+      node.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  if (!wanted.empty() && wanted.size() < count) fail("'output_shape' must have {} numbers", count);
+  const Expr group_inputs = w.shape()[0] / groups;
+  const Expr& group_outputs = w.shape()[1];
+  Shape shape = {x.shape()[0], group_outputs * groups};
+  for (size_t axis = 0; axis < count; ++axis) {
+    const Expr whole = (overlap.positions[axis] - 1) * overlap.strides[axis] +
+                       (overlap.kernel[axis] - 1) * overlap.dilations[axis] + 1 + extra[axis];
+    if (wanted.empty() && !mode.starts_with("SAME")) {
+      shape.push_back(whole - pads[axis] - pads[count + axis]);
+      overlap.before.emplace_back(pads[axis]);
+      continue;
+    }
+    shape.push_back(wanted.empty() ? overlap.positions[axis] * overlap.strides[axis]
+                                   : wanted[wanted.size() - count + axis]);
+    const Expr total = simplify(max(whole - shape.back(), 0));
+    overlap.before.push_back(mode == "SAME_UPPER" ? total / 2 : total - total / 2);
   }
 
-  const Expr group_outputs = filters / groups;
-  const Buffer padded = window.padded(x, constant(type, 0));
-  const Buffer sums = node.graph.contract(
-      concatenated({x.shape()[0], groups, group_outputs}, window.positions),
-      concatenated({group_inputs}, window.kernel), [&](const Indices& i, const Indices& k) {
-        return padded(concatenated({i[0], i[1] * group_inputs + k[0]}, window.tap(i, k))) *
-               w(concatenated({i[1] * group_outputs + i[2]}, k));
+  const Shape taps_shape = concatenated(
+      concatenated(concatenated({x.shape()[0], groups}, overlap.positions), overlap.kernel),
+      {group_outputs});
+  const Buffer taps =
+      node.graph.contract(taps_shape, {group_inputs}, [&](const Indices& i, const Indices& k) {
+        const Expr channel = i[1] * group_inputs + k[0];
+        const auto offset = i.begin() + static_cast<ptrdiff_t>(2 + count);
+        return x(concatenated({i[0], channel}, Indices(i.begin() + 2, offset))) *
+               w(concatenated({channel, i.back()}, Indices(offset, i.end() - 1)));
       });
-  return node.graph.map(concatenated({x.shape()[0], filters}, window.positions), [&](Indices i) {
-    const Expr filter = i[1];
-    i[1] = filter % group_outputs;
-    i.insert(i.begin() + 1, filter / group_outputs);
-    return cast(node.input(0).type(),
-                node.has_input(2) ? sums(i) + graph::widened(node.input(2)({filter})) : sums(i));
-  });
+  const Buffer sums = overlap_add(
+      node, shape, overlap,
+      [&](const Expr& image, const Expr& channel, const Indices& position, const Indices& offset) {
+        return taps(concatenated(
+            concatenated(concatenated({image, channel / group_outputs}, position), offset),
+            {channel % group_outputs}));
+      });
+  return graph::convert(node.graph, add_bias(node, sums, 2), node.input(0).type());
+}
+
+Outputs import_col2im(Node& node) {
+  const Buffer& x = node.input(0, 3);
+  const Shape image = node.extents(1);
+  const Window window(node, node.extents(2), image);
+  const Expr taps = product(window.kernel);
+  node.graph.assume(eq(x.shape()[1] % taps, 0) & eq(x.shape()[2], product(window.positions)),
+                    fmt::format("shape {} does not hold the blocks {} of an image {}", x.shape(),
+                                window.kernel, image));
+  const Overlap overlap{window.kernel, window.positions, window.before, window.strides,
+                        window.dilations};
+  const Buffer sums = overlap_add(
+      node, concatenated({x.shape()[0], x.shape()[1] / taps}, image), overlap,
+      [&](const Expr& batch, const Expr& channel, const Indices& position, const Indices& offset) {
+        return widened(x({batch, channel * taps + flatten_index(offset, window.kernel),
+                          flatten_index(position, window.positions)}));
+      });
+  return graph::convert(node.graph, sums, x.type());
 }
 
 Window pooling_window(Node& node) {
@@ -130,14 +130,49 @@ Window pooling_window(Node& node) {
   return {node, {kernel.begin(), kernel.end()}};
 }
 
-Buffer pool(Node& node, const Window& window, Op combiner) {
+Buffer pool(Node& node, const Window& window, Op combiner,
+            const std::function<Expr(const Expr&)>& term = widened) {
   const Buffer& x = node.input(0);
   const Buffer padded = window.padded(x, identity_of(combiner, x.type()));
-  return node.graph.reduce(
-      combiner, concatenated({x.shape()[0], x.shape()[1]}, window.positions), window.kernel,
-      [&](const Indices& i, const Indices& k) {
-        return graph::widened(padded(concatenated({i[0], i[1]}, window.tap(i, k))));
+  return node.graph.reduce(combiner, concatenated({x.shape()[0], x.shape()[1]}, window.positions),
+                           window.kernel, [&](const Indices& i, const Indices& k) {
+                             return term(padded(concatenated({i[0], i[1]}, window.tap(i, k))));
+                           });
+}
+
+Outputs import_max_pool(Node& node) {
+  const Buffer& x = node.input(0);
+  const Window window = pooling_window(node);
+  const Buffer largest = pool(node, window, Op::Max);
+  std::vector outputs = {graph::convert(node.graph, largest, x.type())};
+  if (!node.wants_output(1)) return outputs;
+
+  const auto source = [&](const Indices& i, const Indices& k) {
+    Indices at = window.tap(i, k);
+    for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] - window.before[axis];
+    return concatenated({i[0], i[1]}, at);
+  };
+  const Buffer first = node.graph.reduce(
+      Op::Min, largest.shape(), window.kernel, [&](const Indices& i, const Indices& k) {
+        const Indices at = source(i, k);
+        Expr inside = boolean(true);
+        for (size_t axis = kLeadingAxes; axis < at.size(); ++axis)
+          inside = inside & le(0, at[axis]) & lt(at[axis], x.shape()[axis]);
+        const Expr element = widened(x(at));
+        return select(
+            if_else(inside, eq(element, largest(i)) | ne(element, element), boolean(false)),
+            flatten_index(k, window.kernel), product(window.kernel) - 1);
       });
+  outputs.push_back(node.graph.map(largest.shape(), [&](const Indices& i) {
+    Indices at = source(i, unflatten_index(first(i), window.kernel));
+    Shape shape = x.shape();
+    if (node.integer("storage_order", 0) != 0) {
+      std::reverse(at.begin() + kLeadingAxes, at.end());
+      std::reverse(shape.begin() + kLeadingAxes, shape.end());
+    }
+    return flatten_index(at, shape);
+  }));
+  return outputs;
 }
 
 Outputs import_average_pool(Node& node) {
@@ -164,15 +199,36 @@ Outputs import_average_pool(Node& node) {
       x.type());
 }
 
+Importer lp_pool(bool is_global) {
+  return [=](Node& node) {
+    const Buffer& x = node.input(0);
+    const auto order = static_cast<double>(node.integer("p", 2));
+    const auto raised = [](const Expr& base, double power) {
+      return Expr::make(Op::Pow, {base, like(base, power)});
+    };
+    const auto term = [&](const Expr& element) {
+      return order == 2 ? widened(element) * widened(element)
+                        : raised(call(Op::Abs, widened(element)), order);
+    };
+    const Buffer sums = is_global ? graph::reduce_axes(node.graph, Op::Add, x,
+                                                       axis_range(kLeadingAxes, x.rank()), term)
+                                  : pool(node, pooling_window(node), Op::Add, term);
+    return node.graph.map(sums.shape(), [&](const Indices& i) {
+      return cast(x.type(), order == 2 ? call(Op::Sqrt, sums(i)) : raised(sums(i), 1 / order));
+    });
+  };
+}
+
 }  // namespace
 
 void add_window_operators(OperatorTable& table) {
   table["Conv"] = import_conv;
+  table["ConvTranspose"] = import_conv_transpose;
+  table["Col2Im"] = import_col2im;
   table["AveragePool"] = import_average_pool;
-  table["MaxPool"] = [](Node& node) {
-    return graph::convert(node.graph, pool(node, pooling_window(node), Op::Max),
-                          node.input(0).type());
-  };
+  table["MaxPool"] = import_max_pool;
+  table["LpPool"] = lp_pool(false);
+  table["GlobalLpPool"] = lp_pool(true);
 }
 
 }  // namespace weft::onnx_import

@@ -1,5 +1,7 @@
 #include "runtime/executor.h"
 
+#include <cstring>
+
 namespace weft {
 
 Executor::Executor(const Model::State& model, const artifact::Function& function,
@@ -36,18 +38,37 @@ vulkan::Segment Executor::segment_from(uint32_t step) const {
 
 void Executor::plan(std::span<const std::span<const int64_t>> shapes,
                     std::span<const int64_t> outer) {
-  prepared_ = false;
-  artifact::run_shape_program(frame_.function, shapes, outer, frame_.registers);
+  shapes_ = shapes;
+  outer_ = outer;
+  measured_.clear();
+  evaluate_shapes();
 }
 
-void Executor::prepare() {
+void Executor::evaluate_shapes() {
+  prepared_ = false;
+  artifact::run_shape_program(frame_.function, shapes_, outer_, measured_, frame_.registers);
+}
+
+/// Says whether the arenas still hold what they did.
+bool Executor::prepare() {
   const artifact::Function& function = frame_.function;
   for (const artifact::Check* check : *function.checks()) {
-    if (frame_.registers[check->condition()] == 0)
+    if (check->stage() <= measured_.size() && frame_.registers[check->condition()] == 0)
       fail("the input shapes do not fit the model: {}", check->message()->string_view());
   }
-  for (auto& [device, stream] : streams_)
-    stream.reserve(frame_.registers[function.arena_bytes()->Get(device)]);
+  // Growing in the middle of a run means starting again, so it leaves room for next time.
+  const auto room = [&](uint8_t device, int64_t present) {
+    const int64_t needed = frame_.registers[function.arena_bytes()->Get(device)];
+    return needed > present && !measured_.empty() ? needed + needed / 2 : needed;
+  };
+  bool kept = arena_.size() >= room(0, arena_.size());
+  arena_.reserve(room(0, arena_.size()));
+  frame_.arena = arena_.data();
+  for (auto& [device, stream] : streams_) {
+    const int64_t bytes = room(device, stream.arena().size());
+    kept = kept && stream.arena().size() >= bytes;
+    stream.reserve(bytes);
+  }
   for (uint32_t index = 0; index < frame_.outputs.size() && options_.outputs_on_device; ++index) {
     const artifact::Tensor& output = *function.outputs()->Get(index);
     const artifact::Address& address = *output.address();
@@ -59,17 +80,41 @@ void Executor::prepare() {
   }
   for (const auto& [entered, executor] : nested_) executor->plan({}, frame_.registers);
   prepared_ = true;
+  return kept;
 }
 
 std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
-  const artifact::Function& function = frame_.function;
   frame_.inputs.assign(inputs.begin(), inputs.end());
-  if (!prepared_) prepare();
   // If an output of the last run is now an input, this run must write somewhere else.
-  if (std::ranges::any_of(inputs, [&](const Operand& input) { return arena_.holds(input.host); }))
+  if (std::ranges::any_of(inputs, [&](const Operand& input) { return arena_.holds(input.host); })) {
     std::swap(arena_, other_arena_);
-  arena_.reserve(frame_.registers[function.arena_bytes()->Get(0)]);
-  frame_.arena = arena_.data();
+    frame_.arena = arena_.data();
+    prepared_ = prepared_ && arena_.size() >= other_arena_.size();
+  }
+  do {
+    if (!measured_.empty()) plan(shapes_, outer_);
+    if (!prepared_) prepare();
+  } while (!run_steps());
+  for (uint32_t index = 0; index < frame_.outputs.size(); ++index) {
+    if (!frame_.outputs[index].device)
+      frame_.outputs[index].host =
+          frame_.on_host(*frame_.function.outputs()->Get(index)->address());
+  }
+  return frame_.outputs;
+}
+
+bool Executor::measure(const artifact::Measure& step) {
+  int64_t& extent = measured_.emplace_back();
+  std::memcpy(&extent, frame_.on_host(*step.count()), sizeof extent);
+  if (extent < 0 || extent > kMaxExtent)
+    fail("the model computed the extent {}, and one must be 0 to {}", extent, kMaxExtent);
+  evaluate_shapes();
+  return prepare();
+}
+
+/// False if the run must start again, in larger arenas.
+bool Executor::run_steps() {
+  const artifact::Function& function = frame_.function;
   profile_.clear();
   if (options_.profile) start_ = Clock::now();
   for (const vulkan::Segment& segment : segments_) {
@@ -80,15 +125,13 @@ std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
     } else if (const artifact::Copy* copy = frame_.copy_at(segment.begin)) {
       std::copy_n(frame_.on_host(*copy->from()), frame_.bytes(*copy->from()),
                   frame_.in_arena(*copy->to()));
-    } else {
-      enter(*artifact::step_as<artifact::Enter>(function, segment.begin));
+    } else if (const auto* entry = artifact::step_as<artifact::Enter>(function, segment.begin)) {
+      enter(*entry);
+    } else if (!measure(*artifact::step_as<artifact::Measure>(function, segment.begin))) {
+      return false;
     }
   }
-  for (uint32_t index = 0; index < frame_.outputs.size(); ++index) {
-    if (!frame_.outputs[index].device)
-      frame_.outputs[index].host = frame_.on_host(*function.outputs()->Get(index)->address());
-  }
-  return frame_.outputs;
+  return true;
 }
 
 Operand Executor::operand_at(const artifact::Address& address) const {

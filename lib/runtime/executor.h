@@ -14,7 +14,8 @@ class Executor {
   Executor(const Model::State& model, const artifact::Function& function, cpu::ThreadPool& pool,
            const SessionOptions& options = {});
 
-  /// Runs the shape program. A branch or loop takes its symbols from the `outer` registers.
+  /// Runs the shape program. A branch or loop takes its symbols from the `outer` registers. Both
+  /// spans must last until the next call.
   void plan(std::span<const std::span<const int64_t>> shapes, std::span<const int64_t> outer);
   const std::vector<int64_t>& registers() const { return frame_.registers; }
 
@@ -29,7 +30,10 @@ class Executor {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void prepare();
+  void evaluate_shapes();
+  bool prepare();
+  bool run_steps();
+  bool measure(const artifact::Measure& step);
   uint8_t device_of(uint32_t step) const;
   vulkan::Segment segment_from(uint32_t step) const;
   void launch_on_host(const artifact::Launch& launch);
@@ -43,6 +47,9 @@ class Executor {
   cpu::ThreadPool& pool_;
   SessionOptions options_;
   bool prepared_ = false;
+  std::span<const std::span<const int64_t>> shapes_;
+  std::span<const int64_t> outer_;
+  std::vector<int64_t> measured_;
   std::vector<vulkan::Segment> segments_;  // A step on the host is one of its own.
   std::map<uint8_t, vulkan::Stream> streams_;
   std::map<const artifact::Function*, std::unique_ptr<Executor>> nested_;

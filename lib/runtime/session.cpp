@@ -35,6 +35,9 @@ class Session::State {
     if (!planned_) plan();
     size_t index = 0;
     for (const Operand& output : executor_.run(operands_)) {
+      output_shapes_[index].clear();
+      for (const artifact::Extent* extent : *main_.outputs()->Get(index)->shape())
+        output_shapes_[index].push_back(executor_.registers()[extent->value()]);
       outputs_[index] = {program_.outputs[index].type, output_shapes_[index], output.host};
       DeviceMemory& memory = output_memory_[index];
       if (output.device) {
@@ -80,11 +83,6 @@ class Session::State {
     shape_views_.assign(input_shapes_.begin(), input_shapes_.end());
     executor_.plan(shape_views_, {});
     for (uint32_t index = 0; index < input_shapes_.size(); ++index) check_shape(index);
-    for (uint32_t index = 0; index < output_shapes_.size(); ++index) {
-      output_shapes_[index].clear();
-      for (const artifact::Extent* extent : *main_.outputs()->Get(index)->shape())
-        output_shapes_[index].push_back(executor_.registers()[extent->value()]);
-    }
     planned_ = true;
   }
 

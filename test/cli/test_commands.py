@@ -19,7 +19,7 @@ def test_the_readme_example_reads_its_digit(weft):
 
 
 def test_the_operator_list_is_current(weft):
-    listed = re.findall(r"`([A-Z]\w+)`", (ROOT / "docs/operators.md").read_text())
+    listed = re.findall(r"`([\w.]+)`", (ROOT / "docs/operators.md").read_text().split("\n\n")[-1])
     assert sorted(set(listed)) == weft.call("inspect", "--operators").split()
 
 

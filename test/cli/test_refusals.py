@@ -21,9 +21,9 @@ def test_truncated_model(weft, kept):
 
 
 def test_all_unsupported_operators_are_listed(weft):
-    model = make_model("a = Det(x) b = org.example.Own(a) y = Det(b)", INPUTS)
+    model = make_model("a = StringSplit(x) b = org.example.Own(a) y = StringSplit(b)", INPUTS)
     message = weft.refusal("inspect", weft.save(model))
-    assert "Det (node 'a' and 1 more)" in message
+    assert "StringSplit (node 'a' and 1 more)" in message
     assert "org.example.Own (node 'b')" in message
 
 
@@ -95,7 +95,7 @@ def test_external_data_stays_in_the_models_folder(weft):
 def test_a_failed_compile_keeps_the_old_artifact(weft):
     artifact = weft.compile(MODEL)
     before = artifact.read_bytes()
-    weft.refusal("compile", weft.save(make_model("y = Det(x)", INPUTS)), "-o", artifact)
+    weft.refusal("compile", weft.save(make_model("y = StringSplit(x)", INPUTS)), "-o", artifact)
     assert artifact.read_bytes() == before
 
 

@@ -1,15 +1,13 @@
-"""ONNX's own node tests, for the operators that Weft takes."""
+"""ONNX's own node tests: those of the default domain, on plain tensors, that are not random."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from harness import ROOT
+
 
 DATA = Path(onnx.__file__).parent / "backend/test/data/node"
-SUPPORTED = set(re.findall(r"`(\w+)`", (ROOT / "docs/operators.md").read_text()))
 REFUSED = dict(
     line.split(maxsplit=1)
     for line in (Path(__file__).parent / "refused.txt").read_text().splitlines()
@@ -19,13 +17,21 @@ REFUSED = dict(
 
 def is_plain(value):
     kind = value.type.tensor_type.elem_type
-    return kind != 0 and onnx.helper.tensor_dtype_to_np_dtype(kind).char in "?bBhHiIlLefd"
+    return kind in range(1, 14) and kind != onnx.TensorProto.STRING
 
 
 def in_scope(folder):
     graph = onnx.load(folder / "model.onnx").graph
-    supported = all(node.op_type in SUPPORTED for node in graph.node)
-    return supported and all(map(is_plain, [*graph.input, *graph.output]))
+    random = "training" in folder.name or "bernoulli" in folder.name
+    standard = all(node.domain == "" for node in graph.node)
+    return standard and not random and all(map(is_plain, [*graph.input, *graph.output]))
+
+
+def exact_inverse_dft(name):
+    """The stored answer has float32 rounding noise of 2e-7 where the transform is exactly zero."""
+    x = onnx.numpy_helper.to_array(onnx.load_tensor(DATA / name / "test_data_set_0/input_0.pb"))
+    y = np.fft.ifft(x.astype(np.float64).view(np.complex128), axis=1)
+    return np.ascontiguousarray(y).view(np.float64).astype(np.float32)
 
 
 def cases():
@@ -49,5 +55,7 @@ def test_node(on_target, name):
     for index, value in enumerate(graph.output):
         tensor = onnx.load_tensor(DATA / name / f"test_data_set_0/output_{index}.pb")
         expected = onnx.numpy_helper.to_array(tensor)
+        if name.startswith("test_dft_inverse"):
+            expected = exact_inverse_dft(name)
         # The tolerances of ONNX's own runner.
         np.testing.assert_allclose(actual[value.name], expected, 1e-3, 1e-7, strict=True)

@@ -7,10 +7,6 @@ import numpy as np
 import pytest
 
 CASES = Path(__file__).parent / "cases"
-UNSUPPORTED = {
-    "conv_transpose_output_padding": "ConvTranspose",
-    "quantize_ties": "QuantizeLinear",
-}
 
 
 def arrays(entries):
@@ -24,9 +20,6 @@ def arrays(entries):
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.json")))
 def test_case(on_target, name, as_constants):
     model = CASES / f"{name}.onnxtxt"
-    if name in UNSUPPORTED:
-        assert UNSUPPORTED[name] in on_target.refusal("inspect", model)
-        return
     case = json.loads((CASES / f"{name}.json").read_text())
     inputs, options = arrays(case["inputs"]), []
     for key in list(inputs) if as_constants else []:

@@ -28,6 +28,23 @@ TEST_CASE("a session works after an index was out of range") {
   CHECK(elements_of<float>(session.run({&input, 1})[0]) == std::vector{7.0F});
 }
 
+TEST_CASE("a measured extent may grow and shrink from run to run") {
+  Session session(compile_text(R"(func @main(%x: i64[1]) {
+    %early: i64[300] = reduce add [i] over [k < 2] %x[0] + i
+    %count: i64[] = map [] %x[0]
+    %measured: i64[] = measure @m(%count)
+    %y: i64[$m] = reduce max [i] over [k < 2] %early[i % 300] + k
+    return %y })",
+                               options_for(GENERATE("cpu", "native"))));
+  const int64_t one = 1;
+  for (const int64_t count : {3, 200000, 0, 7}) {
+    const TensorView input{DType::I64, {&one, 1}, &count};
+    std::vector<int64_t> expected(count);
+    for (int64_t index = 0; index < count; ++index) expected[index] = (count + index % 300) * 2 + 1;
+    CHECK((elements_of<int64_t>(session.run({&input, 1})[0]) == expected));
+  }
+}
+
 TEST_CASE("the thread pool runs every task once") {
   cpu::ThreadPool pool(GENERATE(1, 2, 7));
   for (const int64_t tasks : {0, 1, 3, 1000}) {

@@ -225,14 +225,14 @@ void ExprEmitter::emit_store(const loop::Store& store) {
 /// The value for a store that every lane combines into: folds the vector in halves.
 Value* ExprEmitter::reduce_lanes(const loop::Store& store) {
   const Expr& update = store.value;
-  if (update.args().size() != 2 || update.arg(0) != store.target) {
+  if (!store.combined_term()) {
     if (uses(update, lane_)) fail("the lanes of loop {} all write {}", lane_, store.target);
     return value_of(update);
   }
   const auto combine = [&](Value* a, Value* b) {
     return emit_operation(builder_, update.op(), update.type(), update.type(), {a, b});
   };
-  Value* terms = splat(value_of(update.arg(1)));
+  Value* terms = splat(value_of(store.combined_term()));
   if (Value* mask = vector_mask()) {
     terms = builder_.CreateSelect(mask, terms,
                                   splat(value_of(identity_of(update.op(), update.type()))));

@@ -147,8 +147,7 @@ class KernelEmitter {
   void emit_reduction(const Stmt& stmt) {
     const For& loop = *stmt.as<For>();
     const Store* store = stmt.body.size() == 1 ? stmt.body.front().as<Store>() : nullptr;
-    if (in_threads_ || store == nullptr || store->value.args().size() != 2 ||
-        store->value.arg(0) != store->target) {
+    if (in_threads_ || store == nullptr || !store->combined_term()) {
       fail("the threads of loop {} must combine one term each into one element", loop.axis.var);
     }
     const DType type = store->value.type();
@@ -160,7 +159,7 @@ class KernelEmitter {
     const Id zero = builder_.number(0);
     memory_.store(term, zero, exprs_.emit(identity_of(combiner, type)));
     const Stmt terms{For{loop.axis, loop.kind, false, loop.dimension},
-                     {{Store{term({}), store->value.arg(1)}}}};
+                     {{Store{term({}), store->combined_term()}}}};
     emit(*terms.as<For>(), terms);
 
     const Id part = emit_subgroup_reduction(builder_, combiner, type, memory_.load(term, zero));

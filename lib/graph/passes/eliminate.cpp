@@ -43,7 +43,8 @@ void eliminate_dead_code(Function& function) {
   std::unordered_set<Buffer> live;
   for (const Result& result : function.results) live.insert(result.tensor);
   const auto is_dead = [&](const Binding& binding) {
-    return std::ranges::none_of(binding.results,
+    return !binding.call(Call::Kind::Measure) &&
+           std::ranges::none_of(binding.results,
                                 [&](const Value& value) { return live.contains(value.tensor); });
   };
   for (size_t index = function.body.size(); index-- > 0;) {

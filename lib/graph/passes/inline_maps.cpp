@@ -81,7 +81,9 @@ class Inliner {
     if (node_count(value) > kMostNodes || count_checks(value) < count_checks(formula.value))
       return false;
 
-    if (!limit_.allows(consumer.device(), {value})) return false;
+    if (!limit_.allows(consumer.device(), {value}) ||
+        !limit_.can_compute(consumer.device(), producer))
+      return false;
 
     for (const Buffer& operand : consumer.operands()) --users_[operand];
     formula.value = value;

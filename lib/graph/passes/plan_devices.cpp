@@ -129,6 +129,13 @@ class Planner {
   }
 
   void constrain(const Call& call, const Binding& binding, const std::vector<Domain>& results) {
+    if (call.needs_host()) {
+      for (const Value& result : binding.results) {
+        pin(result.tensor, {DeviceKind::Cpu}, "@" + call.callee);
+        values_.at(result.tensor).attracts = false;
+      }
+      return;
+    }
     if (!call.enters_graph()) {
       for (const Domain result : results) domains_.unify(result, results.front());
       return constrain(0, binding, results);
@@ -165,6 +172,8 @@ void move_unsupported(Function& function, const Target& target,
                       std::map<std::string, Location>& moved) {
   const std::unordered_set<Buffer> weights = find_weights(function);
   for (Binding& binding : function.body) {
+    if (target.is_gpu() && binding.call(Call::Kind::Routine))
+      merge_location(moved["the work is sequential"], binding.results.front().location);
     if (binding.formula() == nullptr || !binding.device().is_gpu() ||
         weights.contains(binding.tensor()))
       continue;

@@ -12,6 +12,7 @@ class Pages {
   void reserve(int64_t bytes);
 
   char* data() const { return data_; }
+  int64_t size() const { return size_; }
   bool holds(const void* address) const;
 
  private:

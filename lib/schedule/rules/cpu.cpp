@@ -101,7 +101,7 @@ bool schedule_column_reduction(Schedule& schedule, const Target& target, int64_t
   int64_t taps = 1;
   for (size_t depth = steps.size(); depth-- > 0;) {
     taps *= schedule.size(steps[depth]);
-    if (taps <= kMostTaps) unrolled.push_back(steps[depth]);
+    if (taps <= kMostTaps && schedule.is_short(steps[depth])) unrolled.push_back(steps[depth]);
   }
   for (const Loop& loop : unrolled) schedule.unroll(loop);
 

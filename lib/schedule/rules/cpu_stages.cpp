@@ -65,7 +65,8 @@ TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& 
   // Short innermost steps are kernel taps, or the terms of a split product.
   constexpr int64_t kShortReduction = 4;
   while (!steps.empty() && schedule.extent(steps.back()) == 1) steps.pop_back();
-  if (steps.size() > 1 && schedule.size(steps.back()) <= kShortReduction)
+  if (steps.size() > 1 && schedule.is_short(steps.back()) &&
+      schedule.size(steps.back()) <= kShortReduction)
     schedule.unroll(steps.back());
   return {n.outer, m.outer};
 }
