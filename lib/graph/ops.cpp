@@ -162,6 +162,21 @@ Buffer mean(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
   });
 }
 
+Buffer softmax(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
+               bool logarithm) {
+  using Elements = std::vector<Expr>;
+  const Buffer shifted = elementwise(builder, {x, reduce_axes(builder, Op::Max, x, axes)},
+                                     [](const Elements& e) { return e[0] - e[1]; });
+  const Buffer weights =
+      elementwise(builder, {shifted}, [](const Elements& e) { return Expr::make(Op::Exp, e); });
+  const Buffer norm =
+      elementwise(builder, {reduce_axes(builder, Op::Add, weights, axes)}, [&](const Elements& e) {
+        return logarithm ? Expr::make(Op::Log, e) : constant(x.type(), 1) / e[0];
+      });
+  return elementwise(builder, {logarithm ? shifted : weights, norm},
+                     [&](const Elements& e) { return logarithm ? e[0] - e[1] : e[0] * e[1]; });
+}
+
 Buffer concatenate(Builder& builder, const std::vector<Buffer>& parts, int64_t axis) {
   Shape shape = parts.front().shape();
   std::vector<Expr> starts = {0};

@@ -34,6 +34,9 @@ Buffer reduce_axes(Builder& builder, Op combiner, const Buffer& x, const std::ve
 Buffer mean(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
             const std::function<Expr(const Expr&)>& term = widened);
 
+Buffer softmax(Builder& builder, const Buffer& x, const std::vector<int64_t>& axes,
+               bool logarithm = false);
+
 Buffer concatenate(Builder& builder, const std::vector<Buffer>& parts, int64_t axis);
 /// Joins tensors of one shape along a new axis.
 Buffer stack(Builder& builder, const std::vector<Buffer>& parts, int64_t axis);

@@ -147,6 +147,7 @@ void add_control_operators(OperatorTable& table);
 void add_sequence_operators(OperatorTable& table);
 void add_recurrent_operators(OperatorTable& table);
 void add_microsoft_operators(OperatorTable& table);
+void add_microsoft_attention_operators(OperatorTable& table);
 
 const OperatorTable& operators();
 

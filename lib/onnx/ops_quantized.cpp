@@ -85,9 +85,49 @@ Buffer requantized(Node& node, const Buffer& sums, const Buffer& left_scale,
   });
 }
 
+/// Weights [N, K] of a few bits each, low bits first, with a scale and zero point for each block of
+/// K.
+Outputs import_matmul_n_bits(Node& node) {
+  const int64_t depth = node.attribute<int64_t>("K");
+  const int64_t columns = node.attribute<int64_t>("N");
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t block = node.attribute<int64_t>("block_size");
+  if (!contains(std::array{2, 4, 8}, bits) || block < 16 || block % 16 != 0 || block > kMaxExtent)
+    fail("{} bits in blocks of {} are not supported", bits, block);
+  if (node.has_input(4)) fail("group indices are not supported");
+  const int64_t blocks = ceil_div(depth, block);
+  const auto rows = [&](size_t input, int64_t length) {
+    return graph::reshape(node.graph, node.input(input), {columns, length});
+  };
+  const auto unpacked = [&](const Buffer& bytes, const Expr& row, const Expr& index) {
+    const Expr shifted = Expr::make(Op::Shr, {cast(DType::I32, bytes({row, index / (8 / bits)})),
+                                              cast(DType::I32, index % (8 / bits) * bits)});
+    return cast(DType::F32, shifted & like(shifted, (1 << bits) - 1));
+  };
+  const Buffer packed = rows(1, blocks * block * bits / 8);
+  const Buffer scales = rows(2, blocks);
+  const Buffer zeros =
+      node.has_input(3)
+          ? rows(3, is_float(node.input(3).type()) ? blocks : ceil_div(blocks * bits, 8))
+          : Buffer();
+  const Buffer weights = node.graph.map({depth, columns}, [&](const Indices& i) {
+    const Indices at = {i[1], i[0] / block};
+    const Expr zero = !zeros                   ? constant(DType::F32, 1 << (bits - 1))
+                      : is_float(zeros.type()) ? graph::widened(zeros(at))
+                                               : unpacked(zeros, at[0], at[1]);
+    return (unpacked(packed, i[1], i[0]) - zero) * graph::widened(scales(at));
+  });
+  Buffer sums = graph::matmul(node.graph, widen(node.graph, node.input(0)), weights);
+  if (node.has_input(5))
+    sums = elementwise(node.graph, {sums, node.input(5)},
+                       [](const Elements& e) { return e[0] + e[1]; });
+  return graph::convert(node.graph, sums, node.input(0).type());
+}
+
 }  // namespace
 
 void add_quantized_operators(OperatorTable& table) {
+  table["com.microsoft.MatMulNBits"] = import_matmul_n_bits;
   table["QuantizeLinear"] = import_quantize;
   table["DequantizeLinear"] = import_dequantize;
   table["MatMulInteger"] = [](Node& node) {

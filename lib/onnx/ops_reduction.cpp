@@ -150,22 +150,8 @@ Importer softmax(bool logarithm) {
     // Before opset 13, everything from the axis on is one row.
     const int64_t axis = normalize_axis(node.integer("axis", node.opset >= 13 ? -1 : 1), x.rank());
     const Axes axes = axis_range(axis, node.opset >= 13 ? axis + 1 : x.rank());
-    const auto apply = [&](const std::vector<Buffer>& operands,
-                           const std::function<Expr(const Elements&)>& function) {
-      return graph::elementwise(node.graph, operands, function);
-    };
-    const Buffer shifted = apply({x, graph::reduce_axes(node.graph, Op::Max, x, axes)},
-                                 [](const Elements& e) { return e[0] - e[1]; });
-    const Buffer weights =
-        apply({shifted}, [](const Elements& e) { return Expr::make(Op::Exp, e); });
-    const Buffer sum = graph::reduce_axes(node.graph, Op::Add, weights, axes);
-    const Buffer norm = apply({sum}, [&](const Elements& e) {
-      return logarithm ? Expr::make(Op::Log, e) : constant(x.type(), 1) / e[0];
-    });
-    const Buffer result = apply({logarithm ? shifted : weights, norm}, [&](const Elements& e) {
-      return logarithm ? e[0] - e[1] : e[0] * e[1];
-    });
-    return graph::convert(node.graph, result, node.input(0).type());
+    return graph::convert(node.graph, graph::softmax(node.graph, x, axes, logarithm),
+                          node.input(0).type());
   };
 }
 

@@ -94,7 +94,7 @@ const OperatorTable& operators() {
           add_reduction_operators, add_window_operators, add_rearranging_operators,
           add_sampling_operators, add_algebra_operators, add_selection_operators,
           add_quantized_operators, add_control_operators, add_sequence_operators,
-          add_recurrent_operators, add_microsoft_operators}) {
+          add_recurrent_operators, add_microsoft_operators, add_microsoft_attention_operators}) {
       add(all);
     }
     return all;

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-
 DATA = Path(onnx.__file__).parent / "backend/test/data/node"
 REFUSED = dict(
     line.split(maxsplit=1)

@@ -43,7 +43,8 @@ def test_branch_on_data(on_target):
 def test_loop_that_stops_early_and_scans(on_target):
     body = """last, y = Loop(most, go, x) <body = step (int64 i, bool c, float[4] v)
                 => (bool again, float[4] next, float[4] seen) {
-                  next = Add(v, v) seen = Neg(next) s = ReduceSum<keepdims=0>(next) again = Less(s, top)
+                  next = Add(v, v) seen = Neg(next)
+                  s = ReduceSum<keepdims=0>(next) again = Less(s, top)
               }>"""
     inputs = {"x": np.float32([1, 2, 3, 4]), "most": np.array(20)}
     model = make_model(body, inputs, {"go": True, "top": np.float32(1000)}, outputs=["last", "y"])
