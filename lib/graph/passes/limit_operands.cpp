@@ -3,6 +3,14 @@
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
+namespace {
+
+/// How many buffers an expression needs bound. A checked index reports through one of its own.
+size_t buffers_needed(const Expr& expr) {
+  return buffers_read(expr).size() + (collect(expr, Op::CheckIndex).empty() ? 0 : 1);
+}
+
+}  // namespace
 
 void limit_operands(Function& function, const Target& target) {
   const BindingLimit limit(function, target);
@@ -17,16 +25,19 @@ void limit_operands(Function& function, const Target& target) {
       std::vector<std::pair<Expr, size_t>> path;
       Expr guard = boolean(true);
       const auto guarded = [&] { return if_else(guard, part, constant(part.type(), 0)); };
-      const auto operand_count = [](const Expr& expr) { return buffers_read(expr).size(); };
+
       while (!part.args().empty() && !limit.allows(binding.device(), {guarded()})) {
-        const auto next = std::ranges::max_element(part.args(), {}, operand_count);
+        // A costly condition goes first, since it would guard whatever is taken from a branch.
+        const auto next = part.is(Op::If) && buffers_needed(part.arg(0)) > 1
+                              ? part.args().begin()
+                              : std::ranges::max_element(part.args(), {}, buffers_needed);
         const auto side = next - part.args().begin();
         if (part.is(Op::If) && side > 0)
           guard = guard & (side == 1 ? part.arg(0) : logical_not(part.arg(0)));
         path.emplace_back(part, side);
         part = path.back().first.arg(side);
       }
-      if (operand_count(part) < 2 || ++parts > kMostParts) break;
+      if (buffers_needed(part) < 2 || ++parts > kMostParts) break;
       body.push_back(binding.helper("part", {.axes = map->axes, .value = guarded()}));
       map->value = body.back().tensor()(vars_of(map->axes));
       for (; !path.empty(); path.pop_back()) {
