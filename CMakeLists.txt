@@ -14,7 +14,8 @@ option(WEFT_SANITIZE "Build with the address and undefined behaviour sanitizers"
 add_compile_options(-Wall -Wextra)
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  # A static runtime's malloc would be hidden from shared libraries, along with LLVM's symbols.
+  add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
 endif()
 
 find_package(CLI11 REQUIRED)
