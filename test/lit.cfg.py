@@ -8,5 +8,5 @@ config.suffixes = [".wir"]
 config.test_format = lit.formats.ShTest()
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(build, "test")
-config.environment.update({key: value for key, value in os.environ.items() if key[:3] == "VK_"})
+config.environment.update({k: v for k, v in os.environ.items() if k.startswith(("VK_", "LSAN_"))})
 config.environment["PATH"] = os.pathsep.join([os.path.join(build, "bin"), os.environ["PATH"]])

@@ -25,11 +25,11 @@ Buffer scan_in_blocks(Builder& builder, Op combiner, const Buffer& x, int levels
   const Expr length = x.shape()[1];
   const Expr none = identity_of(combiner, x.type());
   const bool is_last = levels == 1 || length.as_integer().value_or(INT64_MAX) <= 2 * kBlock;
-  const Buffer within = builder.reduce(
-      combiner, x.shape(), {is_last ? length : kBlock}, [&](const Indices& i, const Indices& k) {
-        const Expr at = is_last ? k[0] : i[1] / kBlock * kBlock + k[0];
-        return if_else(le(at, i[1]), x({i[0], at, i[2]}), none);
-      });
+  Buffer within = builder.reduce(combiner, x.shape(), {is_last ? length : kBlock},
+                                 [&](const Indices& i, const Indices& k) {
+                                   const Expr at = is_last ? k[0] : i[1] / kBlock * kBlock + k[0];
+                                   return if_else(le(at, i[1]), x({i[0], at, i[2]}), none);
+                                 });
   if (is_last) return within;
   const Buffer totals = builder.map(
       {x.shape()[0], length / kBlock, x.shape()[2]},

@@ -29,7 +29,7 @@ Buffer parameter(Node& node, size_t input, const Buffer& x, int64_t given_axis, 
 
 /// An input less its zero point, as int32.
 Buffer centred(Node& node, size_t input, size_t zero, int64_t axis, int64_t block = 0) {
-  const Buffer x = graph::convert(node.graph, node.input(input), DType::I32);
+  Buffer x = graph::convert(node.graph, node.input(input), DType::I32);
   if (!node.has_input(zero)) return x;
   return elementwise(node.graph, {x, parameter(node, zero, x, axis, block)},
                      [](const Elements& e) { return e[0] - cast(DType::I32, e[1]); });

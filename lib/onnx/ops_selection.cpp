@@ -155,7 +155,7 @@ Outputs import_unique(Node& node) {
   const Buffer x = node.has("axis") ? node.input(0) : flat(node, node.input(0));
   const int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
   const Shape parts = graph::around_axis(x.shape(), axis);
-  const Expr count = parts[1];
+  const Expr& count = parts[1];
   const Buffer keys = reshape(builder, widen(builder, graph::move_axis(builder, x, axis, 0)),
                               {1, count, parts[0] * parts[2]});
   const Buffer order = flat(node, graph::sort_order(builder, keys, false));
