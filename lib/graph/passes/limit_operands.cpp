@@ -16,12 +16,13 @@ void limit_operands(Function& function, const Target& target) {
   const BindingLimit limit(function, target);
   std::vector<Binding> body;
   for (Binding& binding : function.body) {
-    Formula* map = binding.formula();
+    Formula* formula = binding.formula();
     constexpr int kMostParts = 4096;
     int parts = 0;
-    while (map != nullptr && map->is_map() && !limit.allows(binding.device(), {map->value})) {
+    while (formula != nullptr && !formula->is_contraction() &&
+           !limit.allows(binding.device(), {formula->value})) {
       // Follow the operands down to the largest part that fits, and keep the guards on the way.
-      Expr part = map->value;
+      Expr part = formula->value;
       std::vector<std::pair<Expr, size_t>> path;
       Expr guard = boolean(true);
       const auto guarded = [&] { return if_else(guard, part, constant(part.type(), 0)); };
@@ -38,12 +39,13 @@ void limit_operands(Function& function, const Target& target) {
         part = path.back().first.arg(side);
       }
       if (buffers_needed(part) < 2 || ++parts > kMostParts) break;
-      body.push_back(binding.helper("part", {.axes = map->axes, .value = guarded()}));
-      map->value = body.back().tensor()(vars_of(map->axes));
+      const auto axes = formula->all_axes();
+      body.push_back(binding.helper("part", {.axes = axes, .value = guarded()}));
+      formula->value = body.back().tensor()(vars_of(axes));
       for (; !path.empty(); path.pop_back()) {
         std::vector<Expr> args = path.back().first.args();
-        args[path.back().second] = map->value;
-        map->value = path.back().first.with_args(args);
+        args[path.back().second] = formula->value;
+        formula->value = path.back().first.with_args(args);
       }
     }
     body.push_back(std::move(binding));

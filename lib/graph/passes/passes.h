@@ -43,7 +43,8 @@ void insert_copies(Module& module);
 /// Puts each called function's body in the place of its call. Branches and loops keep theirs.
 void inline_calls(Module& module);
 
-/// Splits a map that reads more tensors than its device can bind, such as a long concatenation.
+/// Splits a map or reduction that reads more tensors than its device can bind, such as a long
+/// concatenation.
 void limit_operands(Function& function, const Target& target);
 
 /// Puts a map's formula in the place of its loads, where that repeats no work. A map that only
