@@ -51,9 +51,10 @@ Buffer rotate(Node& node, const Buffer& x, size_t tables, bool interleaved,
   });
 }
 
-/// Softmax(adjust(scaled q k)) v. Several heads of `q` may share one of `k` and `v`.
-Buffer attend(Node& node, const Buffer& q, const Buffer& k, const Buffer& v,
-              const std::function<Expr(const Indices&, const Expr&)>& adjust) {
+/// Softmax(adjust(scaled q k)) v, then `k` and `v` as the cache for the next step.
+/// Several heads of `q` may share one of `k` and `v`.
+Outputs attend(Node& node, const Buffer& q, const Buffer& k, const Buffer& v,
+               const std::function<Expr(const Indices&, const Expr&)>& adjust) {
   const Shape& shape = q.shape();
   const Expr keys = k.shape()[2];
   const Expr shared = k.shape()[1];
@@ -78,8 +79,10 @@ Buffer attend(Node& node, const Buffer& q, const Buffer& k, const Buffer& v,
       concatenated(rows, {v.shape()[3]}), {keys}, [&](const Indices& i, const Indices& r) {
         return weights({i[0], i[1], i[2], i[3], r[0]}) * v({i[0], i[1], r[0], i[4]});
       });
-  return merge_heads(
+  const Buffer output = merge_heads(
       node, graph::reshape(node.graph, result, {shape[0], shape[1], shape[2], v.shape()[3]}));
+  return std::vector{output, graph::convert(node.graph, k, output.type()),
+                     graph::convert(node.graph, v, output.type())};
 }
 
 void refuse_inputs_from(const Node& node, size_t first) {
@@ -128,24 +131,20 @@ Outputs import_multi_head_attention(Node& node) {
     node.input(kMask, node.input(kMask).rank() == 1 ? Shape{all[0]} : Shape{all[0], all[3]});
   if (node.has_input(kScoreBias))
     graph::broadcast_shape(node.graph, {node.input(kScoreBias, 4).shape(), all});
-  const Buffer output =
-      attend(node, parts[0], parts[1], parts[2], [&](const Indices& i, Expr score) {
-        if (node.has_input(kScoreBias))
-          score = score + widened(node.input(kScoreBias)(
-                              graph::broadcast_indices(node.input(kScoreBias).shape(), i)));
-        if (node.has_input(kMask)) {
-          const Buffer& mask = node.input(kMask);
-          const Expr counts = mask.rank() == 1 ? lt(i[3], cast(DType::I64, mask({i[0]})))
-                                               : lt(constant(mask.type(), 0), mask({i[0], i[3]}));
-          score =
-              select(counts, score, score + like(score, node.real("mask_filter_value", -10000)));
-        }
-        return node.integer("unidirectional", 0) != 0
-                   ? select(le(i[3], i[2] + all[3] - all[2]), score, like(score, -INFINITY))
-                   : score;
-      });
-  return std::vector{output, graph::convert(node.graph, parts[1], output.type()),
-                     graph::convert(node.graph, parts[2], output.type())};
+  return attend(node, parts[0], parts[1], parts[2], [&](const Indices& i, Expr score) {
+    if (node.has_input(kScoreBias))
+      score = score + widened(node.input(kScoreBias)(
+                          graph::broadcast_indices(node.input(kScoreBias).shape(), i)));
+    if (node.has_input(kMask)) {
+      const Buffer& mask = node.input(kMask);
+      const Expr counts = mask.rank() == 1 ? lt(i[3], cast(DType::I64, mask({i[0]})))
+                                           : lt(constant(mask.type(), 0), mask({i[0], i[3]}));
+      score = select(counts, score, score + like(score, node.real("mask_filter_value", -10000)));
+    }
+    return node.integer("unidirectional", 0) != 0
+               ? select(le(i[3], i[2] + all[3] - all[2]), score, like(score, -INFINITY))
+               : score;
+  });
 }
 
 Outputs import_group_query_attention(Node& node) {
@@ -199,15 +198,12 @@ Outputs import_group_query_attention(Node& node) {
   }
   const int64_t window = node.integer("local_window_size", -1);
   const double cap = node.real("softcap", 0);
-  const Buffer output =
-      attend(node, parts[0], parts[1], parts[2], [&](const Indices& i, const Expr& score) {
-        const Expr age = start(i[0]) + i[2] - i[3];
-        return select(le(0, age) & (window < 0 ? boolean(true) : lt(age, window)),
-                      cap > 0 ? like(score, cap) * call(Op::Tanh, score / like(score, cap)) : score,
-                      like(score, -INFINITY));
-      });
-  return std::vector{output, graph::convert(node.graph, parts[1], output.type()),
-                     graph::convert(node.graph, parts[2], output.type())};
+  return attend(node, parts[0], parts[1], parts[2], [&](const Indices& i, const Expr& score) {
+    const Expr age = start(i[0]) + i[2] - i[3];
+    return select(le(0, age) & (window < 0 ? boolean(true) : lt(age, window)),
+                  cap > 0 ? like(score, cap) * call(Op::Tanh, score / like(score, cap)) : score,
+                  like(score, -INFINITY));
+  });
 }
 
 }  // namespace
