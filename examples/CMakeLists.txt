@@ -2,3 +2,6 @@ foreach(name two_layers lowering)
   add_executable(example-${name} api/${name}.cpp)
   target_link_libraries(example-${name} PRIVATE weft::compiler)
 endforeach()
+
+add_executable(example-generate generate/generate.cpp)
+target_link_libraries(example-generate PRIVATE weft::runtime)

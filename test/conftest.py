@@ -1,5 +1,5 @@
 import pytest
-from harness import TARGETS, Weft
+from harness import MATRIX_UNIT, TARGETS, UNITS, Weft
 
 
 def pytest_addoption(parser):
@@ -20,3 +20,19 @@ def weft(tmp_path):
 def on_target(request, tmp_path):
     """The same as `weft`, once for each target that this machine can run."""
     return Weft(tmp_path, TARGETS[request.param])
+
+
+@pytest.fixture(params=["native", "vulkan"])
+def on_device(request, tmp_path):
+    return Weft(tmp_path, TARGETS[request.param])
+
+
+@pytest.fixture(params=UNITS)
+def on_every_unit(request, tmp_path):
+    """The targets, and the instructions that only some products use."""
+    return Weft(tmp_path, UNITS[request.param])
+
+
+@pytest.fixture
+def with_tiles(tmp_path):
+    return Weft(tmp_path, MATRIX_UNIT)

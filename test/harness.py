@@ -19,6 +19,12 @@ if "avx512f" in CPU_FLAGS:
     TARGETS["avx2"] = ["--cpu", "x86-64-v3"]
 
 
+MATRIX_UNIT = [] if "amx_bf16" in CPU_FLAGS else ["--cpu", "emulated-amx"]
+UNITS = TARGETS | {"tiles": MATRIX_UNIT}
+if "avx512_vnni" in CPU_FLAGS:
+    UNITS["vnni"] = ["--cpu", "x86-64-vnni"]
+
+
 def relative_error(actual, expected):
     difference = np.linalg.norm(actual.astype(np.float64) - expected)
     return difference / max(np.linalg.norm(expected.astype(np.float64)), 1e-300)

@@ -123,6 +123,12 @@ class Session {
   /// may be its inputs. Allocates only when shapes grow.
   std::span<const TensorView> run(std::span<const TensorView> inputs);
 
+  /// For a model compiled with caches: how many positions they hold. A run that succeeds adds its
+  /// own.
+  int64_t cache_length() const;
+  /// Forgets all but the first `length` positions. 0 starts a new sequence, of any batch size.
+  void truncate_cache(int64_t length);
+
   /// Empty unless SessionOptions::profile is set.
   std::span<const LaunchProfile> profile() const;
 

@@ -39,19 +39,23 @@ Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
 
 /// exp(x) = 2^n * exp(r), where n is the integer nearest to x / ln 2.
 Expr exp(const Expr& input) {
+  // Up to 0, as in a softmax, one power of two will do, and results below the normal range are 0.
+  const bool is_small = input.is(Op::Min) && input.arg(1) == real(0);
   // Lanes that underflow compute exp(0) instead, because denormals are slow.
-  const Expr underflows = lt(input, real(-104));
-  const Expr x = select(underflows, real(0), min(input, real(89)));
-  const Expr rounder = real(0x1.8p23);  // Adding this leaves an integer in the low bits.
+  const Expr underflows = lt(input, real(is_small ? -87.3 : -104));
+  const Expr x = select(underflows, real(0), is_small ? input : min(input, real(89)));
+  const Expr rounder =
+      real(0x1.8p23 + 127);  // Adding this leaves a biased exponent in the low bits.
   const Expr shifted = fma(x, real(M_LOG2E), rounder);
   const Expr n = shifted - rounder;
   constexpr double kLn2High = 0.693359375;  // Short, so that n times it is exact.
   const Expr r = fma(n, real(kLn2High - M_LN2), fma(n, real(-kLn2High), x));
   const Expr exp_r =
       polynomial(r, {1, 1, 0.49999994, 0.166664302, 0.0416680053, 0.00837418437, 0.00138436188});
-  return select(
-      underflows, real(0),
-      times_power_of_two(exp_r, bitcast(DType::I32, shifted) - bitcast(DType::I32, rounder)));
+  const Expr bits = bitcast(DType::I32, shifted);
+  return select(underflows, real(0),
+                is_small ? exp_r * bitcast(DType::F32, shift_left(bits, 23))
+                         : times_power_of_two(exp_r, bits - bitcast(DType::I32, rounder)));
 }
 
 /// An odd function that is x * P(x^2) / Q(x^2) up to `limit`, where it has rounded to 1.
@@ -209,9 +213,15 @@ Expr expand_gpu_math(const Expr& expr) {
 
 SplitFloat split_float(const Expr& x) {
   const Expr largest = real(0x1.fep127);  // Of bfloat16: rounding must not make an infinity.
-  const Expr high = cast(DType::BF16, select(lt(abs(x), real(INFINITY)),
-                                             clamp(x, -largest, largest), one_with_sign_of(x)));
-  return {high, cast(DType::BF16, x - cast(DType::F32, high))};
+  const Expr finite =
+      select(lt(abs(x), real(INFINITY)), clamp(x, -largest, largest), one_with_sign_of(x));
+  const Expr high = (bitcast(DType::I32, finite) + word(0x8000)) & word(-0x10000);
+  // Growing by about half a unit and then cutting off rounds well enough, and keeps a NaN.
+  const Expr low = bitcast(DType::I32, (x - bitcast(DType::F32, high)) * real(1 + 0x1.6p-9));
+  const auto upper_half = [](const Expr& bits) {
+    return bitcast(DType::BF16, cast(DType::U16, shift_right(bits, 16)));
+  };
+  return {upper_half(high), upper_half(low)};
 }
 
 }  // namespace weft

@@ -46,6 +46,11 @@ Expr Simplifier::simplify_node(const Expr& expr) {
     case Op::Min:
     case Op::Max: {
       const size_t lower = expr.is(Op::Min) ? 0 : 1;
+      // A loop's bound stays where intervals alone could not find it again.
+      const auto limit = expr.is(Op::Min) ? expr.arg(1).as_integer() : std::nullopt;
+      if (limit && bounds_.range_of(expr.arg(0)).max > *limit &&
+          !proves_at_most(expr.arg(1), expr.arg(0)))
+        return expr;
       if (proves_at_most(expr.arg(0), expr.arg(1))) return expr.arg(lower);
       if (proves_at_most(expr.arg(1), expr.arg(0))) return expr.arg(1 - lower);
       const bool in_order = compare(expr.arg(0), expr.arg(1)) > 0;
@@ -109,7 +114,7 @@ Simplifier::Division Simplifier::divide(const Expr& dividend, const Expr& diviso
   if (by.terms().size() > 1 || bounds_.range_of(divisor).min < 0) return plain;
 
   Division part{rest / divisor, rest % divisor};
-  if (leading.empty()) part = divide_by_constant(rest, leading_coefficient);
+  if (const auto reduced = cancel_common_factor(rest, by)) part = *reduced;
   if (rest.is(Op::Div) && bounds_.range_of(rest.arg(1)).min >= 0) {
     const Expr combined = (Polynomial(rest.arg(1)) * by).to_expr();
     if (is_index_arithmetic(combined)) part.quotient = divide(rest.arg(0), combined).quotient;
@@ -125,20 +130,22 @@ Simplifier::Division Simplifier::divide(const Expr& dividend, const Expr& diviso
 }
 
 /// Cancels a common factor g: (x * g + y) / (d * g) is x / d when y is below g.
-Simplifier::Division Simplifier::divide_by_constant(const Expr& dividend, int64_t divisor) {
+std::optional<Simplifier::Division> Simplifier::cancel_common_factor(const Expr& dividend,
+                                                                     const Polynomial& by) {
+  const auto& [symbols, divisor] = *by.terms().begin();
   const Polynomial whole(dividend);
   for (const auto& [factors, coefficient] : whole.terms()) {
     const int64_t common = std::gcd(coefficient, divisor);
-    if (common == 1 || common == divisor) continue;
+    if (common == 1 || (common == divisor && symbols.empty())) continue;
     const Polynomial scale({}, common);
     const Polynomial x = whole.exact_quotient({}, common);
     const Polynomial y = whole - x * scale;
     const Range low = bounds_.range_of(y.to_expr());
     if (low.min < 0 || low.max >= common) continue;
-    const Division reduced = divide(x.to_expr(), divisor / common);
-    return {reduced.quotient, (Polynomial(reduced.remainder) * scale + y).to_expr()};
+    const Division reduced = divide(x.to_expr(), by.exact_quotient({}, common).to_expr());
+    return Division{reduced.quotient, (Polynomial(reduced.remainder) * scale + y).to_expr()};
   }
-  return {dividend / divisor, dividend % divisor};
+  return std::nullopt;
 }
 
 Expr Simplifier::simplify_comparison(const Expr& expr) {

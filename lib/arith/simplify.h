@@ -46,7 +46,7 @@ class Simplifier {
   Expr simplify_node(const Expr& expr);
   Expr simplify_sum(Polynomial sum);
   Division divide(const Expr& dividend, const Expr& divisor);
-  Division divide_by_constant(const Expr& dividend, int64_t divisor);
+  std::optional<Division> cancel_common_factor(const Expr& dividend, const Polynomial& by);
   Expr simplify_comparison(const Expr& expr);
   bool proves_at_most(const Expr& a, const Expr& b, int64_t gap = 0);
   bool proves_nonnegative(const Polynomial& sum, int effort);

@@ -11,6 +11,8 @@ struct Array {
   DType type = DType::F32;
   std::vector<int64_t> shape;
   Bytes data;
+  /// Whether the elements are 4-bit integers, each in a byte of its own.
+  bool of_nibbles = false;
 
   int64_t size() const { return std::ssize(data) / size_of(type); }
   Scalar operator[](int64_t index) const {

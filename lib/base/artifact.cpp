@@ -82,9 +82,8 @@ std::vector<const Launch*> launches_of(const Function& function) {
   return launches;
 }
 
-void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
-                       std::span<const int64_t> outer, std::span<const int64_t> measured,
-                       std::vector<int64_t>& registers) {
+void run_shape_program(const Function& function, const ShapeSources& sources,
+                       std::span<const int64_t> measured, std::vector<int64_t>& registers) {
   registers.clear();
   for (const Instruction* instruction : *function.shape_program()) {
     const int64_t a = instruction->a();
@@ -92,9 +91,10 @@ void run_shape_program(const Function& function, std::span<const std::span<const
     int64_t value = 0;
     switch (instruction->opcode()) {
       case Opcode::Constant: value = a; break;
-      case Opcode::InputExtent: value = shapes[a][b]; break;
+      case Opcode::InputExtent: value = sources.inputs[a][b]; break;
+      case Opcode::CacheLength: value = sources.cache_length; break;
       case Opcode::Measured: value = a < std::ssize(measured) ? measured[a] : 0; break;
-      case Opcode::Outer: value = outer[a]; break;
+      case Opcode::Outer: value = sources.outer[a]; break;
       case Opcode::Select: value = registers[registers[a] != 0 ? b : instruction->c()]; break;
       default: value = apply(instruction->opcode(), registers[a], registers[b]);
     }

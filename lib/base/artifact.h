@@ -57,9 +57,15 @@ const Kind* step_as(const Function& function, uint32_t step) {
 /// Those in branches and loops too.
 std::vector<const Launch*> launches_of(const Function& function);
 
-/// The value of every register for the given input shapes. Throws if a value overflows.
-void run_shape_program(const Function& function, std::span<const std::span<const int64_t>> shapes,
-                       std::span<const int64_t> outer, std::span<const int64_t> measured,
-                       std::vector<int64_t>& registers);
+/// Where a shape program's symbols come from.
+struct ShapeSources {
+  std::span<const std::span<const int64_t>> inputs{};
+  std::span<const int64_t> outer{};  // The registers of the function that entered this one.
+  int64_t cache_length = 0;
+};
+
+/// Sets every register. Throws if a value overflows.
+void run_shape_program(const Function& function, const ShapeSources& sources,
+                       std::span<const int64_t> measured, std::vector<int64_t>& registers);
 
 }  // namespace weft::artifact

@@ -17,10 +17,13 @@ std::vector<std::string> detect() {
   features = {"avx2", "fma", "f16c", "bmi2"};
   if (!has.avx512f || !has.avx512vl || !has.avx512bw || !has.avx512dq) return features;
   features.insert(features.end(), {"avx512f", "avx512vl", "avx512bw", "avx512dq"});
+  if (!has.avx512vnni) return features;
+  features.emplace_back("avx512vnni");
   constexpr int kRequestPermission = 0x1023;
   constexpr int kTileData = 18;
-  if (has.amx_tile && has.amx_bf16 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0) {
-    features.insert(features.end(), {"amx-tile", "amx-bf16"});
+  if (has.amx_tile && has.amx_bf16 && has.amx_int8 &&
+      syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0) {
+    features.insert(features.end(), {"amx-tile", "amx-bf16", "amx-int8"});
   }
 #endif
   return features;

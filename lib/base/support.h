@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -54,6 +55,11 @@ constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
 /// The size of a dense tensor. Refuses negative extents and sizes that overflow.
 int64_t byte_size(DType type, std::span<const int64_t> shape);
+
+/// Whether `name` is `glob` itself, or fits it as a shell pattern.
+inline bool matches(const std::string& glob, const std::string& name) {
+  return name == glob || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
 
 template <class Range, class Item>
 bool contains(const Range& range, const Item& item) {

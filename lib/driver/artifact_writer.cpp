@@ -21,7 +21,7 @@ std::vector<Offset<Repacking>> write_repackings(FlatBufferBuilder& builder,
     if (call == nullptr) continue;
     const auto inputs = mapped(call->args, [&](const Buffer& arg) {
       const auto [space, index] = devices.place(arg, 0);
-      return Address(index, 0, space, 0);
+      return Address(index, 0, space, 0, 0);
     });
     const auto outputs = mapped(binding.results, [&](const graph::Value& result) {
       return devices.slot_of(result.tensor);

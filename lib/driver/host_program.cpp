@@ -8,6 +8,11 @@ namespace {
 
 using namespace artifact;
 
+std::vector<graph::Value> without_caches(std::vector<graph::Value> params) {
+  std::erase_if(params, std::mem_fn(&graph::Value::is_cache));
+  return params;
+}
+
 class HostProgram {
  public:
   HostProgram(flatbuffers::FlatBufferBuilder& builder, const graph::Module& module,
@@ -18,12 +23,13 @@ class HostProgram {
         function_(function),
         kernels_(kernels),
         devices_(devices),
-        program_(function.params, outer),
+        program_(without_caches(function.params), outer),
         values_(graph::values_of(function)),
         view_sources_(find_view_sources(function)) {
     devices.add_weights(function);
     for (const graph::Value& param : function.params) {
-      inputs_.emplace(param.tensor, inputs_.size());
+      auto& numbers = param.is_cache ? cache_numbers_ : inputs_;
+      numbers.emplace(param.tensor, numbers.size());
       devices.number_of(param.virtual_device);
     }
     for (const graph::Binding& binding : function.body) {
@@ -36,12 +42,14 @@ class HostProgram {
 
   flatbuffers::Offset<Function> write() {
     for (const graph::Binding& binding : function_.body) {
+      if (const auto* append = std::get_if<graph::Append>(&binding.op))
+        program_.define_cache_length(append->length);
       if (const graph::Call* measure = binding.call(graph::Call::Kind::Measure)) {
         program_.define_measured(Expr::symbol(measure->callee), std::ssize(measured_));
         measured_.push_back(Expr::symbol(measure->callee));
       }
     }
-    const auto inputs = mapped(function_.params, [&](const graph::Value& param) {
+    const auto inputs = mapped(without_caches(function_.params), [&](const graph::Value& param) {
       if (param.virtual_device.is_gpu()) add_copy(as_input(param.tensor), address_of(param.tensor));
       return tensor(param.tensor.name(), param.tensor, address_of(param.tensor),
                     param.virtual_device);
@@ -51,9 +59,11 @@ class HostProgram {
     for (const graph::Binding& binding : function_.body) {
       const auto* call = std::get_if<graph::Call>(&binding.op);
       if (binding.call(graph::Call::Kind::Launch) || binding.call(graph::Call::Kind::Routine))
-        add_launch(binding, *call);
+        add_launches(binding, *call);
       if (binding.call(graph::Call::Kind::Measure)) add_measure(call->args.front());
       if (call != nullptr && call->enters_graph()) add_enter(binding, *call);
+      if (const auto* append = std::get_if<graph::Append>(&binding.op))
+        add_append(*append, binding.tensor());
       if (const auto* copy = std::get_if<graph::DeviceCopy>(&binding.op))
         add_device_copy(copy->source, binding.tensor());
     }
@@ -63,8 +73,10 @@ class HostProgram {
                     deliver(result.tensor, number++), result.virtual_device);
     });
     const auto arena_bytes = registers(mapped(memory_, &MemoryPlan::bytes));
+    const uint32_t next_length = caches_.empty() ? 0 : program_.add(next_cache_length_);
     return CreateFunctionDirect(builder_, &inputs, &outputs, &program_.instructions(), &checks_,
-                                &arena_bytes, &step_types_, &steps_);
+                                &arena_bytes, &step_types_, &steps_,
+                                caches_.empty() ? nullptr : &caches_, next_length);
   }
 
  private:
@@ -88,30 +100,51 @@ class HostProgram {
 
   Address in_arena(const Buffer& tensor, uint8_t device) {
     const uint32_t offset = program_.add(memory_[device].offsets.at(storage_of(tensor)));
-    return {offset, program_.add(bytes_of(tensor)), Space::Arena, device};
+    return {offset, program_.add(bytes_of(tensor)), Space::Arena, device, 0};
   }
 
   Address as_input(const Buffer& tensor) {
-    return {inputs_.at(storage_of(tensor)), program_.add(bytes_of(tensor)), Space::Input, 0};
+    return {inputs_.at(storage_of(tensor)), program_.add(bytes_of(tensor)), Space::Input, 0, 0};
+  }
+
+  Address in_cache(const Buffer& cache, const Expr& offset, const Expr& bytes) {
+    return {program_.add(offset), program_.add(bytes), Space::Cache,
+            devices_.number_of(values_.at(cache).virtual_device),
+            static_cast<uint16_t>(cache_numbers_.at(cache))};
   }
 
   /// A weight is on every device that reads it, and any other tensor on its own.
   Address address_of(const Buffer& tensor, uint8_t reader = 0) {
     const Buffer& storage = storage_of(tensor);
     const uint8_t device = devices_.number_of(values_.at(storage).virtual_device);
+    if (cache_numbers_.contains(storage)) return in_cache(storage, 0, bytes_of(tensor));
     if (inputs_.contains(storage) && device == 0) return as_input(tensor);
     if (memory_[device].offsets.contains(storage)) return in_arena(tensor, device);
     const auto [space, index] = devices_.place(storage, reader);
-    return {static_cast<uint64_t>(index), program_.add(bytes_of(tensor)), space, reader};
+    return {static_cast<uint64_t>(index), program_.add(bytes_of(tensor)), space, reader, 0};
   }
 
   /// An output never points into the caller's memory. One on a GPU has a place on the host as well.
   Address deliver(const Buffer& tensor, int output) {
     const Address from = address_of(tensor);
-    if (from.space() != Space::Input && from.device() == 0) return from;
+    if (from.space() != Space::Input && from.space() != Space::Cache && from.device() == 0)
+      return from;
     const Address to = in_arena(tensor, 0);
     add_copy(from, to, from.device() != 0 ? output : -1);
-    return {to.index(), to.bytes(), to.space(), from.device()};
+    return {to.index(), to.bytes(), to.space(), from.device(), 0};
+  }
+
+  void add_append(const graph::Append& append, const Buffer& whole) {
+    const Expr added = bytes_of(append.rows);
+    const Address to = in_cache(append.source, simplify(bytes_of(whole) - added), added);
+    add_copy(address_of(append.rows), to);
+    caches_.resize(cache_numbers_.size());
+    const Expr row =
+        product({whole.shape().begin() + 1, whole.shape().end()}) * size_of(whole.type());
+    caches_[to.cache()] = {program_.add(bytes_of(whole)), program_.add(row), to.device()};
+    if (!next_cache_length_) next_cache_length_ = append.next_length;
+    add_check(simplify(eq(next_cache_length_, append.next_length)),
+              "the caches would grow by different lengths");
   }
 
   void add_device_copy(const Buffer& source, const Buffer& copy) {
@@ -156,8 +189,14 @@ class HostProgram {
     steps_.push_back(CreateCopy(builder_, &from, &to, output).Union());
   }
 
-  void add_launch(const graph::Binding& binding, const graph::Call& call) {
-    const size_t index = kernels_.by_function.at(call.callee);
+  /// The variants that do not apply get an empty grid.
+  void add_launches(const graph::Binding& binding, const graph::Call& call) {
+    for (const auto& [kernel, condition] : kernels_.by_function.at(call.callee))
+      add_launch(binding, call, kernel, condition);
+  }
+
+  void add_launch(const graph::Binding& binding, const graph::Call& call, size_t index,
+                  const Expr& condition) {
     const CompiledKernel& kernel = kernels_.kernels[index];
     const uint8_t device = devices_.number_of(binding.device());
     std::vector<Address> buffers;
@@ -174,7 +213,8 @@ class HostProgram {
     for (const auto& [name, amount] : kernel.needs.values())
       devices_.devices[device].needs.raise(name, amount);
     const auto scalars = registers(kernel.launch.scalars);
-    const auto grid = registers(kernel.launch.grid);
+    auto grid = registers(kernel.launch.grid);
+    grid[0] = program_.add(select(condition, kernel.launch.grid[0], 0));
     const auto costs = registers({kernel.launch.scratch_bytes, kernel.operations});
     step_types_.push_back(Step::Launch);
     steps_.push_back(CreateLaunchDirect(builder_, device, index, &buffers, source.c_str(), &scalars,
@@ -191,6 +231,9 @@ class HostProgram {
   std::unordered_map<Buffer, graph::Value> values_;
   std::unordered_map<Buffer, Buffer> view_sources_;
   std::unordered_map<Buffer, uint64_t> inputs_;
+  std::unordered_map<Buffer, uint64_t> cache_numbers_;
+  std::vector<Cache> caches_;
+  Expr next_cache_length_;
   std::vector<MemoryPlan> memory_;
   std::vector<Expr> measured_;
   std::unordered_set<Expr> checked_;

@@ -3,6 +3,7 @@
 #include "codegen/llvm/codegen.h"
 #include "driver/run_passes.h"
 #include "graph/passes/passes.h"
+#include "graph/variants.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace weft::driver {
@@ -21,7 +22,8 @@ Expr count_operations(const loop::Kernel& kernel) {
 
 /// Puts a CPU kernel's code in `object`.
 CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::string& object) {
-  auto& [kernel, target, variant] = job;
+  loop::Kernel& kernel = job.kernel;
+  const Target& target = job.target;
   const Expr operations = count_operations(kernel);
   run_passes(kernel, loop_passes(target, options), options, kernel.name);
   const bool dumps = !options.dump_ir.empty();
@@ -68,8 +70,14 @@ std::vector<KernelJob> lower_kernels(const graph::Module& module, const Options&
       graph::Function kernel = *functions.at(call->callee);
       for (size_t index = 0; index < call->args.size(); ++index)
         kernel.params[index].virtual_device = values.at(call->args[index]).virtual_device;
-      jobs.push_back({graph::lower_to_loops(kernel), options.target.on(binding.device()),
-                      binding.device().target.value_or("")});
+      KernelJob job{graph::lower_to_loops(kernel), options.target.on(binding.device()),
+                    binding.device().target.value_or("")};
+      if (const auto variant = graph::few_rows_variant(kernel, job.target)) {
+        jobs.push_back({graph::lower_to_loops(variant->function), job.target, job.profile,
+                        kernel.name, variant->condition});
+        job.condition = logical_not(variant->condition);
+      }
+      jobs.push_back(std::move(job));
     }
   }
   return jobs;
@@ -82,9 +90,10 @@ CompiledKernels compile_kernels(std::vector<KernelJob> jobs, const Options& opti
   for (KernelJob& job : jobs) {
     std::string name = std::exchange(job.kernel.name, job.target.is_gpu() ? "gpu" : "cpu");
     const auto [entry, is_new] = by_text.try_emplace(
-        options.schedules.contains(name) ? name : job.variant + loop::print(job.kernel),
+        options.schedules.contains(name) ? name : job.profile + loop::print(job.kernel),
         distinct.size());
-    result.by_function[name] = entry->second;
+    result.by_function[job.function.empty() ? name : job.function].push_back(
+        {entry->second, job.condition});
     job.kernel.name = std::move(name);
     if (is_new) distinct.push_back(std::move(job));
   }

@@ -12,7 +12,10 @@ struct KernelJob {
   loop::Kernel kernel;
   Target target;
   /// Kernels with the same text share their code only if this is the same too.
-  std::string variant{};
+  std::string profile{};
+  /// The function that it computes, if it has another name, and for which values of the symbols.
+  std::string function{};
+  Expr condition = boolean(true);
 };
 
 struct CompiledKernel {
@@ -25,8 +28,13 @@ struct CompiledKernel {
 
 struct CompiledKernels {
   std::vector<CompiledKernel> kernels;
-  /// Which kernel each function became. Functions that do the same work share one.
-  std::map<std::string, size_t> by_function;
+  struct Variant {
+    size_t kernel;
+    Expr condition;
+  };
+  /// Which kernels each function became: one applies at a time. Functions that do the same work
+  /// share them.
+  std::map<std::string, std::vector<Variant>> by_function;
   std::string shared_object;
 };
 

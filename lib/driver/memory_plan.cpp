@@ -44,10 +44,12 @@ std::vector<Allocation> find_lifetimes(const graph::Function& function,
     return device.is_gpu() ? other.place() == device : !other.is_gpu();
   };
   for (const graph::Value& param : function.params) {
-    if (device.is_gpu() && is_here(param.virtual_device)) allocate(param.tensor, 0);
+    if (device.is_gpu() && is_here(param.virtual_device) && !param.is_cache)
+      allocate(param.tensor, 0);
   }
   size_t step = 1;
   for (const graph::Binding& binding : function.body) {
+    if (const auto* append = std::get_if<graph::Append>(&binding.op)) use(append->rows, step++);
     const bool is_step = std::holds_alternative<graph::Call>(binding.op) ||
                          std::holds_alternative<graph::DeviceCopy>(binding.op);
     if (!is_step || binding.call(graph::Call::Kind::Repack)) continue;
@@ -102,6 +104,8 @@ Expr bytes_of(const Buffer& tensor) {
 std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function) {
   std::unordered_map<Buffer, Buffer> sources;
   for (const graph::Binding& binding : function.body) {
+    if (const auto* append = std::get_if<graph::Append>(&binding.op))
+      sources.emplace(binding.tensor(), append->source);
     if (const auto* view = std::get_if<graph::View>(&binding.op)) {
       sources.emplace(binding.tensor(),
                       sources.contains(view->source) ? sources.at(view->source) : view->source);

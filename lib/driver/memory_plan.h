@@ -19,7 +19,7 @@ MemoryPlan plan_memory(const graph::Function& function,
 
 int64_t alignment_on(const VirtualDevice& device);
 
-/// The tensor whose memory each view shares.
+/// The tensor whose memory each view, or each extended cache, shares.
 std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function);
 
 Expr bytes_of(const Buffer& tensor);

@@ -17,6 +17,10 @@ class ShapeProgram {
     registers_[symbol] = append(artifact::Opcode::Measured, number);
   }
 
+  void define_cache_length(const Expr& symbol) {
+    registers_[symbol] = append(artifact::Opcode::CacheLength, 0);
+  }
+
   /// The register that will hold the value of `expr`.
   uint32_t add(const Expr& expr);
 

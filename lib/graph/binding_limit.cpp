@@ -20,7 +20,13 @@ bool BindingLimit::allows(const VirtualDevice& device, const std::vector<Expr>& 
                           int64_t outputs, const std::vector<Buffer>& inner) const {
   if (!device.is_gpu()) return true;
   const Target target = target_.on(device);
-  if (target.gpu().has("bufferDeviceAddress")) return true;
+  return target.gpu().has("bufferDeviceAddress") ||
+         buffers_needed(values, inner) + outputs <=
+             target.gpu()["maxPerStageDescriptorStorageBuffers"];
+}
+
+int64_t BindingLimit::buffers_needed(const std::vector<Expr>& values,
+                                     const std::vector<Buffer>& inner) const {
   std::unordered_set<Buffer> bound;
   bool needs_status = false;
   for (const Expr& value : values) {
@@ -30,8 +36,7 @@ bool BindingLimit::allows(const VirtualDevice& device, const std::vector<Expr>& 
         bound.insert(load.buffer());
     }
   }
-  return std::ssize(bound) + outputs + (needs_status ? 1 : 0) <=
-         target.gpu()["maxPerStageDescriptorStorageBuffers"];
+  return std::ssize(bound) + (needs_status ? 1 : 0);
 }
 
 }  // namespace weft::graph

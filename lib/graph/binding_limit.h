@@ -13,6 +13,9 @@ class BindingLimit {
   bool allows(const VirtualDevice& device, const std::vector<Expr>& values, int64_t outputs = 1,
               const std::vector<Buffer>& inner = {}) const;
 
+  /// How many the values read. A checked index reports through one of its own.
+  int64_t buffers_needed(const std::vector<Expr>& values,
+                         const std::vector<Buffer>& inner = {}) const;
   /// Whether the device can compute what `binding` does.
   bool can_compute(const VirtualDevice& device, const Binding& binding) const;
 

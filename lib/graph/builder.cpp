@@ -30,6 +30,17 @@ Buffer Builder::parameter(std::string name, DType type, Shape shape, VirtualDevi
   return function_.params.back().tensor;
 }
 
+Buffer Builder::cache(std::string name, DType type, Shape shape) {
+  Buffer tensor = parameter(std::move(name), type, std::move(shape));
+  function_.params.back().is_cache = true;
+  return tensor;
+}
+
+bool Builder::is_cache(const Buffer& tensor) const {
+  const auto found = std::ranges::find(function_.params, tensor, &Value::tensor);
+  return found != function_.params.end() && found->is_cache;
+}
+
 Buffer Builder::constant(const std::vector<int64_t>& shape, std::span<const float> elements) {
   return constant(
       DType::F32, shape,
@@ -134,9 +145,14 @@ std::vector<Buffer> Builder::routine(std::string_view name,
 }
 
 Expr Builder::measure(const Expr& count) {
+  if (!count.reads_memory()) return simplify(count);
+  for (const auto& [known, position] : measured_) {
+    if (known == count) return Expr::symbol(std::get<Call>(function_.body[position].op).callee);
+  }
   const Buffer value = map({}, [&](const Indices&) { return count; });
   const std::string name = fmt::format("{}#{}", value_name_, names_given_++);
   call({Call::Kind::Measure, name, {value}}, {value});
+  measured_.emplace_back(count, function_.body.size() - 1);
   return Expr::symbol(name);
 }
 
@@ -151,6 +167,7 @@ Function Builder::take_function(Mark start, const std::vector<Buffer>& results) 
                  cut(function_.assumptions, start.assumptions),
                  cut(function_.body, start.bindings),
                  mapped(results, [](const Buffer& result) { return Result{result}; })};
+  std::erase_if(measured_, [&](const auto& entry) { return entry.second >= start.bindings; });
   for (const Assumption& assumption : inner.assumptions) assumed_.erase(assumption.condition);
 
   std::unordered_set<Buffer> fixed = find_weights(function_);

@@ -18,6 +18,9 @@ class Builder {
   void start_node(std::string value_name, std::string node_name);
 
   Buffer parameter(std::string name, DType type, Shape shape, VirtualDevice device = {});
+  /// A parameter that one result extends along an axis, and that the session is to keep.
+  Buffer cache(std::string name, DType type, Shape shape);
+  bool is_cache(const Buffer& tensor) const;
   Buffer constant(const std::vector<int64_t>& shape, std::span<const float> elements);
   Buffer constant(DType type, const std::vector<int64_t>& shape, Bytes bytes,
                   std::string replaceable_as = {});
@@ -39,7 +42,8 @@ class Builder {
   std::vector<Buffer> routine(std::string_view name,
                               const std::vector<std::pair<std::string, Buffer>>& args,
                               const std::vector<Buffer>& results, std::string_view body);
-  /// A new symbol for an extent that is known only once `count` has been computed.
+  /// A symbol for an extent that is known only once `count` has been computed. One that reads no
+  /// tensor stays as it is.
   Expr measure(const Expr& count);
 
   /// Where the values of a branch or a loop's body begin.
@@ -71,6 +75,8 @@ class Builder {
   std::vector<Function> functions_;
   int64_t names_given_ = 0;
   KnownValues known_;
+  std::vector<std::pair<Expr, size_t>>
+      measured_;  // Each count, and where its Measure is in the body.
   std::unordered_set<Expr> assumed_;
   std::string value_name_ = "v";
   std::string node_name_;

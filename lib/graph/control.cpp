@@ -6,41 +6,81 @@
 namespace weft::graph {
 namespace {
 
-/// Gives each value the shape of its model, which it must have when the model runs.
-std::vector<Buffer> shaped_like(Builder& builder, std::vector<Buffer> values,
-                                const std::vector<Buffer>& models, std::string_view what) {
+std::string misfit(const Buffer& value, const Buffer& model, std::string_view what) {
+  return fmt::format("{} differ: {}{} and {}{}", what, model.type(), model.shape(), value.type(),
+                     value.shape());
+}
+
+void check_alike(const std::vector<Buffer>& values, const std::vector<Buffer>& models,
+                 std::string_view what) {
   if (values.size() != models.size())
     fail("{} differ in number: {} and {}", what, models.size(), values.size());
   for (size_t index = 0; index < values.size(); ++index) {
+    if (values[index].type() != models[index].type() ||
+        values[index].rank() != models[index].rank())
+      throw Mismatch(misfit(values[index], models[index], what));
+  }
+}
+
+/// Gives each value the shape of its model, which it must have when the model runs.
+std::vector<Buffer> shaped_like(Builder& builder, std::vector<Buffer> values,
+                                const std::vector<Buffer>& models, std::string_view what) {
+  check_alike(values, models, what);
+  for (size_t index = 0; index < values.size(); ++index) {
     const Buffer value = values[index];
     const Buffer& model = models[index];
-    const std::string misfit = fmt::format("{} differ: {}{} and {}{}", what, model.type(),
-                                           model.shape(), value.type(), value.shape());
-    if (value.type() != model.type() || value.rank() != model.rank()) throw Mismatch(misfit);
     for (size_t axis = 0; axis < value.rank(); ++axis)
-      builder.assume(eq(value.shape()[axis], model.shape()[axis]), misfit);
+      builder.assume(eq(value.shape()[axis], model.shape()[axis]), misfit(value, model, what));
     if (value.shape() != model.shape()) values[index] = builder.map(model.shape(), value);
   }
   return values;
 }
 
-/// Refuses results whose shape only the function itself comes to know.
-void check_shapes_escape(const Function& function) {
-  for (const Binding& binding : function.body) {
+/// Whether only the function itself comes to know an extent.
+bool is_measured_in(const Function& function, const Expr& extent) {
+  return std::ranges::any_of(function.body, [&](const Binding& binding) {
     const Call* measure = binding.call(Call::Kind::Measure);
-    for (const Result& result : function.results) {
-      if (measure != nullptr &&
-          uses(product(result.tensor.shape()), Expr::symbol(measure->callee))) {
-        fail("a branch or loop gives a result whose shape depends on data, which is not supported");
-      }
-    }
-  }
+    return measure != nullptr && uses(extent, Expr::symbol(measure->callee));
+  });
 }
 
 std::string define(Builder& builder, Function function, const std::vector<Buffer>& params) {
-  check_shapes_escape(function);
+  for (const Result& result : function.results) {
+    if (is_measured_in(function, product(result.tensor.shape())))
+      fail("a loop gives a result whose shape depends on data, which is not supported");
+  }
   function.params = mapped(params, [](const Buffer& param) { return Value{param}; });
   return builder.define(std::move(function));
+}
+
+Function take_branch(Builder& builder, const Branch& branch) {
+  const Builder::Mark start = builder.mark();
+  const std::vector<Buffer> results = branch();
+  return builder.take_function(start, results);
+}
+
+/// The results of both must be alike.
+std::vector<Buffer> call_either(Builder& builder, const Buffer& chooses, const Function& first,
+                                const Function& second) {
+  std::vector<Buffer> args = mapped(first.params, &Value::tensor);
+  for (const Value& param : second.params) append_unique(args, param.tensor);
+  return builder.call({Call::Kind::If, define(builder, first, args), concatenated({chooses}, args),
+                       define(builder, second, args)},
+                      mapped(first.results, &Result::tensor));
+}
+
+/// Runs the branches once for the extents of their results alone.
+std::vector<Buffer> extents_of_either(Builder& builder, const Buffer& chooses, const Branch& then,
+                                      const Branch& otherwise) {
+  const auto extents_of = [&](const Branch& branch) {
+    return take_branch(builder, [&] {
+      return mapped(branch(), [&](const Buffer& result) {
+        return builder.from_elements(DType::I64, {result.rank()}, result.shape());
+      });
+    });
+  };
+  const Function first = extents_of(then);
+  return call_either(builder, chooses, first, extents_of(otherwise));
 }
 
 Buffer placeholder(const Buffer& like) { return {like.name(), like.type(), like.shape()}; }
@@ -68,16 +108,33 @@ std::vector<Buffer> branch(Builder& builder, const Expr& condition, const Branch
                            const Branch& otherwise) {
   if (condition.as_integer()) return condition == boolean(true) ? then() : otherwise();
   const Buffer chooses = filled(builder, {}, condition);
-  const Builder::Mark start = builder.mark();
-  const std::vector<Buffer> results = then();
-  const Function first = builder.take_function(start, results);
-  const Function second = builder.take_function(
-      start, shaped_like(builder, otherwise(), results, "the branches' results"));
-  std::vector<Buffer> args = mapped(first.params, &Value::tensor);
-  for (const Value& param : second.params) append_unique(args, param.tensor);
-  return builder.call({Call::Kind::If, define(builder, first, args), concatenated({chooses}, args),
-                       define(builder, second, args)},
-                      results);
+  const Function first = take_branch(builder, then);
+  const Function second = take_branch(builder, otherwise);
+  std::vector<Buffer> models = mapped(first.results, &Result::tensor);
+  const std::vector<Buffer> others = mapped(second.results, &Result::tensor);
+  check_alike(others, models, "the branches' results");
+  if (std::ranges::equal(models, others, {}, &Buffer::shape, &Buffer::shape))
+    return call_either(builder, chooses, first, second);
+
+  std::vector<Buffer> extents;
+  for (size_t index = 0; index < models.size(); ++index) {
+    Shape shape = models[index].shape();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Expr& other = others[index].shape()[axis];
+      const bool is_hidden = is_measured_in(first, shape[axis]) || is_measured_in(second, other);
+      if (is_hidden && extents.empty())
+        extents = extents_of_either(builder, chooses, then, otherwise);
+      shape[axis] = builder.measure(is_hidden ? extents[index]({axis})
+                                              : select(condition, shape[axis], other));
+    }
+    models[index] = {models[index].name(), models[index].type(), shape};
+  }
+  const auto shaped = [&](const Branch& branch) {
+    return take_branch(
+        builder, [&] { return shaped_like(builder, branch(), models, "the branches' results"); });
+  };
+  const Function shaped_first = shaped(then);
+  return call_either(builder, chooses, shaped_first, shaped(otherwise));
 }
 
 std::vector<Buffer> repeat(Builder& builder, const Expr& count, const Expr& starts,

@@ -12,7 +12,7 @@ struct Mismatch : Error {
   using Error::Error;
 };
 
-/// Both branches must give the same types and shapes.
+/// Both branches must give the same types and ranks. One that measures its own results runs twice.
 std::vector<Buffer> branch(Builder& builder, const Expr& condition, const Branch& then,
                            const Branch& otherwise);
 

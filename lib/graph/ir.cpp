@@ -54,6 +54,15 @@ void verify_binding(const Binding& binding,
   if (copies && !same_type(binding.operands().front(), result)) {
     fail("%{} differs from its source in type or shape", result.name());
   }
+  if (const auto* append = std::get_if<Append>(&binding.op)) {
+    const auto has_like_rows = [&](const Buffer& other) {
+      return other.type() == result.type() && other.rank() > 0 && other.rank() == result.rank() &&
+             std::equal(other.shape().begin() + 1, other.shape().end(), result.shape().begin() + 1);
+    };
+    if (!std::ranges::all_of(binding.operands(), has_like_rows) || !append->length.is(Op::Symbol))
+      fail("the rows of %{} differ from those of its operands, or its length is no symbol",
+           result.name());
+  }
   if (const auto* view = std::get_if<View>(&binding.op)) {
     if (view->source.type() != result.type() ||
         simplify(product(view->source.shape()) - product(result.shape())) != 0) {
@@ -102,11 +111,13 @@ Constant constant_of(const std::vector<Scalar>& elements) {
 }
 
 std::vector<Buffer> Binding::operands() const {
-  return std::visit(Match{[](const Constant&) { return std::vector<Buffer>(); },
-                          [](const Formula& formula) { return buffers_read(formula.value); },
-                          [](const auto& other) { return std::vector{other.source}; },
-                          [](const Call& call) { return call.args; }},
-                    op);
+  return std::visit(
+      Match{[](const Constant&) { return std::vector<Buffer>(); },
+            [](const Formula& formula) { return buffers_read(formula.value); },
+            [](const auto& other) { return std::vector{other.source}; },
+            [](const Append& append) { return std::vector{append.source, append.rows}; },
+            [](const Call& call) { return call.args; }},
+      op);
 }
 
 void Binding::replace_operands(const std::function<Buffer(const Buffer&)>& replacement) {
@@ -116,6 +127,7 @@ void Binding::replace_operands(const std::function<Buffer(const Buffer&)>& repla
   std::visit(Match{[](Constant&) {},
                    [&](Formula& formula) { formula.value = rewrite(formula.value, replace_load); },
                    [&](Call& call) { call.args = mapped(call.args, replacement); },
+                   [&](Append& append) { append.rows = replacement(append.rows); },
                    [&](auto& other) { other.source = replacement(other.source); }},
              op);
 }

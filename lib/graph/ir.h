@@ -16,6 +16,8 @@ struct Value {
   Buffer tensor;
   VirtualDevice virtual_device{};
   Location location{};
+  /// For a parameter of the model: the session keeps it between runs, and callers never see it.
+  bool is_cache = false;
 };
 
 /// Row-major elements, usually in a mapped file.
@@ -36,6 +38,15 @@ struct View {
 struct DeviceCopy {
   Buffer source;
   VirtualDevice from{};
+};
+
+/// A cache with its last rows replaced and more added, in the cache's own memory. That is what the
+/// parameter holds in the next run.
+struct Append {
+  Buffer source;
+  Buffer rows;
+  Expr length;  // The symbol for how many positions the cache holds, and its next value.
+  Expr next_length;
 };
 
 enum class Pins : uint8_t { Operand, Result, Both, Neither };
@@ -84,7 +95,7 @@ struct Call {
 
 struct Binding {
   std::vector<Value> results;  // Only a call may have several.
-  std::variant<Constant, Formula, View, DeviceCopy, OnDevice, Call> op;
+  std::variant<Constant, Formula, View, DeviceCopy, OnDevice, Append, Call> op;
 
   const Buffer& tensor() const { return results.front().tensor; }
   Formula* formula() { return std::get_if<Formula>(&op); }

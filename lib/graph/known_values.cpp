@@ -8,6 +8,7 @@ namespace {
 // Beyond these, compiled code in the init function is the faster way.
 constexpr int64_t kMostElements = 128;
 constexpr int64_t kMostNodes = 200;
+constexpr int64_t kLongestShape = 16;
 
 /// The number of points in a shape, if it is static and small.
 std::optional<int64_t> small_count(const Shape& shape) {
@@ -50,7 +51,10 @@ void KnownValues::add(const Binding& binding) {
     Expr& value = values[point / (*points / *count)];
     value = simplify(formula->reduce_axes.empty() ? term
                                                   : Expr::make(formula->combiner, {value, term}));
-    if (value.reads_memory() || node_count(value) > kMostNodes) return;
+    if (!value.reads_memory() && node_count(value) <= kMostNodes) continue;
+    // Only a shape is worth knowing in part.
+    if (!formula->is_map() || tensor.type() != DType::I64 || *count > kLongestShape) return;
+    value = tensor(unflatten_index(point, tensor.shape()));
   }
   elements_[tensor] = std::move(values);
 }
@@ -61,24 +65,33 @@ Expr KnownValues::evaluate(const Expr& expr, const ExprMap& position) const {
 
 const std::vector<Expr>* KnownValues::elements(const Buffer& tensor) const {
   const auto found = elements_.find(tensor);
-  return found == elements_.end() ? nullptr : &found->second;
+  return found == elements_.end() || std::ranges::any_of(found->second, &Expr::reads_memory)
+             ? nullptr
+             : &found->second;
 }
 
 Expr KnownValues::known_element(const Expr& load) const {
   const Buffer& tensor = load.buffer();
-  const std::vector<Expr>* values = elements(tensor);
+  const std::vector<Expr>* values = elements_.contains(tensor) ? &elements_.at(tensor) : nullptr;
   const auto constant = constants_.find(tensor);
   if (values == nullptr && constant == constants_.end()) return load;
   const Expr offset = offset_of(load);
   if (const auto index = offset.as_integer()) {
     // A guard may still keep an index that is out of range from being read.
     if (*index < 0 || *index >= product(tensor.shape()).as_integer()) return load;
-    if (values != nullptr) return (*values)[*index];
+    if (values != nullptr) return (*values)[*index].reads_memory() ? load : (*values)[*index];
     return Scalar::read(tensor.type(), constant->second.data() + *index * size_of(tensor.type()));
   }
-  const bool uniform = values != nullptr && !values->empty() &&
-                       std::ranges::count(*values, values->front()) == std::ssize(*values);
-  return uniform && !offset.reads_memory() ? values->front() : load;
+  if (offset.reads_memory() || (values != nullptr && elements(tensor) == nullptr)) return load;
+  if (values != nullptr)
+    return !values->empty() && std::ranges::count(*values, values->front()) == std::ssize(*values)
+               ? values->front()
+               : load;
+  // Bytes that equal themselves one element later are one element repeated.
+  const std::string_view bytes = constant->second.view();
+  return bytes.starts_with(bytes.substr(size_of(tensor.type())))
+             ? Expr(Scalar::read(tensor.type(), bytes.data()))
+             : load;
 }
 
 Expr KnownValues::fold_loads(const Expr& expr) const {

@@ -94,6 +94,10 @@ Buffer elementwise(Builder& builder, const std::vector<Buffer>& operands,
   });
 }
 
+Buffer add(Builder& builder, const Buffer& a, const Buffer& b) {
+  return elementwise(builder, {a, b}, [](const std::vector<Expr>& e) { return e[0] + e[1]; });
+}
+
 Buffer convert(Builder& builder, const Buffer& x, DType type) {
   if (x.type() == type) return x;
   return builder.map(x.shape(), [&](const Indices& i) { return cast(type, x(i)); });
@@ -167,8 +171,9 @@ Buffer softmax(Builder& builder, const Buffer& x, const std::vector<int64_t>& ax
   using Elements = std::vector<Expr>;
   const Buffer shifted = elementwise(builder, {x, reduce_axes(builder, Op::Max, x, axes)},
                                      [](const Elements& e) { return e[0] - e[1]; });
-  const Buffer weights =
-      elementwise(builder, {shifted}, [](const Elements& e) { return Expr::make(Op::Exp, e); });
+  const Buffer weights = elementwise(builder, {shifted}, [](const Elements& e) {
+    return Expr::make(Op::Exp, {min(e[0], constant(e[0].type(), 0))});
+  });
   const Buffer norm =
       elementwise(builder, {reduce_axes(builder, Op::Add, weights, axes)}, [&](const Elements& e) {
         return logarithm ? Expr::make(Op::Log, e) : constant(x.type(), 1) / e[0];

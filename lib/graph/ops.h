@@ -19,6 +19,7 @@ Indices broadcast_indices(const Shape& operand, const Indices& result);
 /// Applies `function` to broadcast elements. It sees and returns widened floats.
 Buffer elementwise(Builder& builder, const std::vector<Buffer>& operands,
                    const std::function<Expr(const std::vector<Expr>&)>& function);
+Buffer add(Builder& builder, const Buffer& a, const Buffer& b);
 Buffer convert(Builder& builder, const Buffer& x, DType type);
 
 Buffer reshape(Builder& builder, const Buffer& x, const Shape& shape);

@@ -48,6 +48,42 @@ Buffer sort_order(Builder& builder, const Buffer& keys, bool descending) {
       .front();
 }
 
+Buffer first_in_order(Builder& builder, const Buffer& keys, int64_t count, bool descending) {
+  const Shape& shape = keys.shape();
+  const auto goes_before = [&](std::string_view place) {
+    return fmt::format("let {} = %keys[r, i] in let {} = %best[{}] in b < a | a != a & b == b",
+                       descending ? 'a' : 'b', descending ? 'b' : 'a', place);
+  };
+  const std::string body =
+      fmt::format(R"(
+    for r < {rows} parallel {{
+      allocate %best: {type}[{count}] local
+      allocate %place: i64[] local
+      for i < {n} {{
+        if if(i < {count}, true, {beats_last}) {{
+          %place[] = min(i, {count} - 1)
+          for step < min(i, {count} - 1) {{
+            if {beats_next} {{
+              %best[%place[]] = %best[%place[] - 1]
+              %order[r, %place[]] = %order[r, %place[] - 1]
+              %place[] = %place[] - 1
+            }}
+          }}
+          %best[%place[]] = %keys[r, i]
+          %order[r, %place[]] = i
+        }}
+      }}
+    }})",
+                  fmt::arg("rows", text_of(shape[0])), fmt::arg("n", text_of(shape[1])),
+                  fmt::arg("count", count), fmt::arg("type", arithmetic_type(keys.type())),
+                  fmt::arg("beats_last", goes_before(fmt::to_string(count - 1))),
+                  fmt::arg("beats_next", goes_before("%place[] - 1")));
+  return builder
+      .routine("select", {{"keys", convert(builder, keys, arithmetic_type(keys.type()))}},
+               {{"order", DType::I64, {shape[0], count}}}, body)
+      .front();
+}
+
 Buffer scatter(Builder& builder, const Buffer& data, const Buffer& targets, const Buffer& updates,
                std::optional<Op> combiner) {
   if (data.type() != updates.type())

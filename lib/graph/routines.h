@@ -12,6 +12,10 @@ std::string text_of(const Expr& expr);
 /// element. The sort is stable, and NaN is the largest value.
 Buffer sort_order(Builder& builder, const Buffer& keys, bool descending);
 
+/// The first `count` of that order, for keys [rows, n]. For short lists, since each new entry moves
+/// those behind it.
+Buffer first_in_order(Builder& builder, const Buffer& keys, int64_t count, bool descending);
+
 /// `data` [rows, width], with each row of `updates` [n, width] written to or combined with the row
 /// that `targets` [n] names. Later updates come after earlier ones.
 Buffer scatter(Builder& builder, const Buffer& data, const Buffer& targets, const Buffer& updates,

@@ -46,7 +46,8 @@ class ModulePrinter {
  private:
   std::string values(const std::vector<Value>& values) {
     const auto value = [&](const Value& item) {
-      return printer_.declaration(item.tensor) + annotation(item.virtual_device);
+      return printer_.declaration(item.tensor) + annotation(item.virtual_device) +
+             (item.is_cache ? " cached" : "");
     };
     return fmt::to_string(fmt::join(mapped(values, value), ", "));
   }
@@ -76,6 +77,12 @@ class ModulePrinter {
   std::string operation(const View& view, const Binding& /*binding*/) {
     return "view " + printer_.name(view.source);
   }
+  std::string operation(const Append& append, const Binding& /*binding*/) {
+    return fmt::format("append {}, {}, {}", printer_.name(append.source),
+                       printer_.name(append.rows),
+                       printer_.list({append.length, append.next_length}));
+  }
+
   std::string operation(const DeviceCopy& copy, const Binding& /*binding*/) {
     return "device_copy " + printer_.name(copy.source) + annotation(copy.from);
   }
@@ -138,7 +145,7 @@ class ModuleParser : public Parser {
 
  private:
   VirtualDevice optional_device() { return accept("on") ? device() : VirtualDevice{}; }
-  Value value() { return {declaration(), optional_device()}; }
+  Value value() { return {declaration(), optional_device(), {}, accept("cached")}; }
 
   Call call() {
     Call result{keyword<Call::Kind>(kCallKinds), take(Kind::Function, "an @name"), {}};
@@ -167,6 +174,12 @@ class ModuleParser : public Parser {
       const Buffer source = buffer();
       expect(",");
       result.op = OnDevice{source, device(), accept("pins") ? keyword<Pins>(kPins) : Pins::Operand};
+    } else if (accept("append")) {
+      const auto next = [&]() -> Parser& {
+        expect(",");
+        return *this;
+      };
+      result.op = Append{buffer(), next().buffer(), next().index(), next().index()};
     } else if (accept("view")) {
       result.op = View{buffer()};
     } else if (contains(kCallKinds, peek().text)) {

@@ -39,8 +39,24 @@ class TensorReader {
       : owner_(std::move(owner)), model_(std::move(model)) {}
 
   Array read(const TensorProto& tensor) {
-    Array array{
-        dtype_from_onnx(tensor.data_type()), {tensor.dims().begin(), tensor.dims().end()}, {}};
+    const std::vector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+    const bool is_signed = tensor.data_type() == TensorProto::INT4;
+    if (!is_signed && tensor.data_type() != TensorProto::UINT4)
+      return read(tensor, {dtype_from_onnx(tensor.data_type()), shape, {}});
+
+    const int64_t count = byte_size(DType::U8, shape);
+    const Bytes pairs = read(tensor, {DType::U8, {count / 2 + count % 2}, {}}).data;
+    std::string bytes(count, '\0');
+    for (int64_t index = 0; index < count; ++index) {
+      const int nibble = pairs.data()[index / 2] >> (index % 2 * 4) & 15;
+      bytes[index] = static_cast<char>(is_signed ? (nibble ^ 8) - 8 : nibble);
+    }
+    return {is_signed ? DType::I8 : DType::U8, shape, Bytes(std::move(bytes)), true};
+  }
+
+ private:
+  /// Fills in the data of `array`.
+  Array read(const TensorProto& tensor, Array array) {
     const int64_t size = byte_size(array.type, array.shape);
     if (tensor.data_location() == TensorProto::EXTERNAL) {
       array.data = external(tensor, size);
@@ -64,7 +80,6 @@ class TensorReader {
     return array;
   }
 
- private:
   /// The typed fields hold each element in the low bytes of a wider one.
   template <class Field>
   static Bytes narrowed(const Field& field, DType type) {
@@ -363,6 +378,7 @@ Array read_tensor_file(const fs::path& path) {
   return in_context(path.string(), [&] {
     const auto tensor = std::make_shared<TensorProto>();
     if (!tensor->ParseFromString(file.view())) fail("not an ONNX tensor, or a truncated one");
+    dtype_from_onnx(tensor->data_type());
     return TensorReader(tensor, path).read(*tensor);
   });
 }

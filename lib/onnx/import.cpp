@@ -20,6 +20,10 @@ void check_options(const GraphData& model, const Options& options) {
       if (!contains(known, name)) fail("the model has no {} '{}'; it has {}", what, name, known);
     }
   };
+  for (const std::string& glob : options.caches) {
+    if (std::ranges::none_of(inputs, [&](const std::string& name) { return matches(glob, name); }))
+      fail("no input matches '{}'; the model has {}", glob, inputs);
+  }
   check(options.shapes, inputs, "input");
   check(options.bound, concatenated(inputs, model.replaceable), "input");
   check(options.dims, symbols, "symbolic extent");
@@ -44,6 +48,8 @@ class GraphImporter {
     std::vector<graph::Result> results;
     for (const std::string& name : model_.outputs) {
       if (scope_.is_container(outputs[results.size()])) fail("output '{}' is not a tensor", name);
+      if (scope_.holds_nibbles(outputs[results.size()]))
+        fail("output '{}' has 4-bit integers, which only weights may have", name);
       results.push_back({outputs[results.size()], name});
     }
     return builder_.finish(results);
@@ -106,7 +112,10 @@ class GraphImporter {
     } else {
       fail("its rank is not declared; give it with --shape");
     }
-    scope_.define(input.name, builder_.parameter(input.name, type, shape));
+    const bool is_cache = std::ranges::any_of(
+        options_.caches, [&](const std::string& glob) { return matches(glob, input.name); });
+    scope_.define(input.name, is_cache ? builder_.cache(input.name, type, shape)
+                                       : builder_.parameter(input.name, type, shape));
   }
 
   void add_constant(const std::string& name, const Array& array) {

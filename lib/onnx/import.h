@@ -17,6 +17,8 @@ struct Options {
   std::map<std::string, Array> bound;
   /// Inputs that become constants only if they decide a shape or an axis.
   std::map<std::string, Array> available;
+  /// Patterns for the inputs that the session is to keep and extend, such as `past_key_values.*`.
+  std::vector<std::string> caches{};
 };
 
 struct Imported {

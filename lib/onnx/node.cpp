@@ -24,16 +24,26 @@ Expr Node::scalar(size_t index) const {
   return graph.known().fold_loads(tensor(Indices(tensor.rank(), 0)));
 }
 
+std::vector<Expr> Node::positions(size_t index) const {
+  constexpr int64_t kMostMeasured = 32;
+  const Buffer& tensor = input(index);
+  const int64_t count = product(tensor.shape()).as_integer().value_or(INT64_MAX);
+  if (graph.known().elements(tensor) == nullptr &&
+      (count > kMostMeasured || !scope.depends_on_data(tensor)))
+    throw UnknownValue{tensor, index};
+  if (is_float(tensor.type())) fail("input {} must hold integers, and is {}", index, tensor.type());
+  return mapped(axis_range(0, count), [&](int64_t offset) {
+    return cast(DType::I64,
+                graph.known().fold_loads(tensor(unflatten_index(offset, tensor.shape()))));
+  });
+}
+
 std::vector<Expr> Node::extents(size_t index) const {
-  const std::vector<Expr>* elements = graph.known().elements(input(index));
-  if (elements == nullptr) throw UnknownValue{input(index), index};
-  if (is_float(input(index).type()))
-    fail("input {} must hold integers, and is {}", index, input(index).type());
-  return mapped(*elements, [](const Expr& element) { return cast(DType::I64, element); });
+  return mapped(positions(index), [&](const Expr& element) { return graph.measure(element); });
 }
 
 std::vector<int64_t> Node::integers(size_t index) const {
-  const auto numbers = static_shape(extents(index));
+  const auto numbers = static_shape(positions(index));
   if (!numbers) throw UnknownValue{input(index), index};
   return *numbers;
 }

@@ -26,6 +26,11 @@ class Scope {
   virtual Buffer make_container(std::vector<Buffer> items) = 0;
   virtual bool is_container(const Buffer& value) const = 0;
   virtual const std::vector<Buffer>& items_of(const Buffer& container) const = 0;
+  /// Whether a value depends on more than a few integers among the model's inputs, which a caller
+  /// could bind.
+  virtual bool depends_on_data(const Buffer& value) const = 0;
+  /// Whether a tensor of bytes stands for one of 4-bit integers.
+  virtual bool holds_nibbles(const Buffer& value) const = 0;
 };
 
 class Node {
@@ -53,7 +58,10 @@ class Node {
     return index < output_count() && !data_.outputs[index].empty();
   }
 
-  /// The elements of an input, as i64 expressions over symbols.
+  /// The elements of a short input, as i64 expressions. They read it if the model computes it from
+  /// data.
+  std::vector<Expr> positions(size_t index) const;
+  /// The same over symbols alone: those that depend on data are measured.
   std::vector<Expr> extents(size_t index) const;
   /// The elements of an input, as numbers.
   std::vector<int64_t> integers(size_t index) const;
@@ -147,6 +155,7 @@ void add_control_operators(OperatorTable& table);
 void add_sequence_operators(OperatorTable& table);
 void add_recurrent_operators(OperatorTable& table);
 void add_microsoft_operators(OperatorTable& table);
+void add_microsoft_quantized_operators(OperatorTable& table);
 void add_microsoft_attention_operators(OperatorTable& table);
 
 const OperatorTable& operators();

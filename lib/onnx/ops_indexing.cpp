@@ -70,8 +70,8 @@ Outputs import_gather_nd(Node& node) {
 
 Outputs import_slice(Node& node) {
   const Buffer& x = node.input(0);
-  const auto starts = node.list("starts", 1, 10);
-  const auto ends = node.list("ends", 2, 10);
+  const auto starts = node.opset >= 10 ? node.positions(1) : node.list("starts", 1, 10);
+  const auto ends = node.opset >= 10 ? node.positions(2) : node.list("ends", 2, 10);
   if (!starts || !ends) fail("starts or ends are missing");
   const auto axes =
       node.axes(3, 10, x.rank()).value_or(axis_range(0, std::min(starts->size(), x.rank())));
@@ -90,13 +90,15 @@ Outputs import_slice(Node& node) {
     const int64_t step = std::clamp(steps[index], -kFar, kFar);
     const Expr extent = x.shape()[axes[index]];
     const auto position = [&](const Expr& given) {
-      const Expr near = given.as_integer() ? clamp(given, -kFar, kFar) : given;
+      const Expr near =
+          given.as_integer() || given.reads_memory() ? clamp(given, -kFar, kFar) : given;
       return select(lt(near, 0), near + extent, near);
     };
     const Expr last = step > 0 ? extent : extent - 1;
     const Expr start = simplify(clamp(position((*starts)[index]), 0, last));
     const Expr end = simplify(clamp(position((*ends)[index]), step > 0 ? 0 : -1, last));
-    shape[axes[index]] = ceil_div(max(step > 0 ? end - start : start - end, 0), std::abs(step));
+    shape[axes[index]] =
+        node.graph.measure(ceil_div(max(step > 0 ? end - start : start - end, 0), std::abs(step)));
     first[axes[index]] = start;
     stride[axes[index]] = step;
   }

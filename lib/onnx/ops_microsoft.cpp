@@ -9,9 +9,7 @@ using graph::elementwise;
 Buffer sum_of(Node& node, const std::vector<size_t>& inputs) {
   Buffer sum = widen(node.graph, node.input(inputs.front()));
   for (size_t index = 1; index < inputs.size(); ++index) {
-    if (node.has_input(inputs[index]))
-      sum = elementwise(node.graph, {sum, node.input(inputs[index])},
-                        [](const Elements& e) { return e[0] + e[1]; });
+    if (node.has_input(inputs[index])) sum = graph::add(node.graph, sum, node.input(inputs[index]));
   }
   return sum;
 }
@@ -44,9 +42,7 @@ Importer skip_normalization(bool centres) {
                                      [](const Elements& e) { return e[0] - e[1]; })
                        : sum;
     x = normalize(node, x, axis, 2, 1e-12F);
-    if (centres && node.has_input(3))
-      x = elementwise(node.graph, {x, node.input(3)},
-                      [](const Elements& e) { return e[0] + e[1]; });
+    if (centres && node.has_input(3)) x = graph::add(node.graph, x, node.input(3));
     return std::vector{graph::convert(node.graph, x, type), Buffer(), Buffer(),
                        graph::convert(node.graph, sum, type)};
   };

@@ -53,8 +53,10 @@ Buffer rotate(Node& node, const Buffer& x, size_t tables, bool interleaved,
 
 /// Softmax(adjust(scaled q k)) v, then `k` and `v` as the cache for the next step.
 /// Several heads of `q` may share one of `k` and `v`.
-Outputs attend(Node& node, const Buffer& q, const Buffer& k, const Buffer& v,
+Outputs attend(Node& node, const Buffer& q, const Buffer& all_keys, const Buffer& all_values,
                const std::function<Expr(const Indices&, const Expr&)>& adjust) {
+  const Buffer k = widen(node.graph, all_keys);
+  const Buffer v = widen(node.graph, all_values);
   const Shape& shape = q.shape();
   const Expr keys = k.shape()[2];
   const Expr shared = k.shape()[1];
@@ -81,8 +83,14 @@ Outputs attend(Node& node, const Buffer& q, const Buffer& k, const Buffer& v,
       });
   const Buffer output = merge_heads(
       node, graph::reshape(node.graph, result, {shape[0], shape[1], shape[2], v.shape()[3]}));
-  return std::vector{output, graph::convert(node.graph, k, output.type()),
-                     graph::convert(node.graph, v, output.type())};
+  return std::vector{output, graph::convert(node.graph, all_keys, output.type()),
+                     graph::convert(node.graph, all_values, output.type())};
+}
+
+/// New positions after those of an input.
+Buffer extend(Node& node, size_t past, const Buffer& x) {
+  return graph::concatenate(
+      node.graph, {node.input(past, 4), graph::convert(node.graph, x, node.input(past).type())}, 2);
 }
 
 void refuse_inputs_from(const Node& node, size_t first) {
@@ -117,12 +125,10 @@ Outputs import_multi_head_attention(Node& node) {
     if (x.rank() == 3 && node.has_input(kBias)) {
       const Buffer bias = graph::slice(node.graph, node.input(kBias, 1), 0, offset, x.shape()[2]);
       offset = offset + x.shape()[2];
-      x = graph::elementwise(node.graph, {x, bias}, [](const Elements& e) { return e[0] + e[1]; });
+      x = graph::add(node.graph, x, bias);
     }
     x = split_heads(node, x, node.attribute<int64_t>("num_heads"));
-    if (input > 0 && node.has_input(kPast + input - 1))
-      x = graph::concatenate(node.graph, {widen(node.graph, node.input(kPast + input - 1, 4)), x},
-                             2);
+    if (input > 0 && node.has_input(kPast + input - 1)) x = extend(node, kPast + input - 1, x);
     parts.push_back(x);
   }
   const Shape all = {parts[0].shape()[0], parts[0].shape()[1], parts[0].shape()[2],
@@ -159,11 +165,15 @@ Outputs import_group_query_attention(Node& node) {
       graph::reshape(node.graph, node.input(kLastPositions), {node.input(0).shape()[0]});
   const Expr total = simplify(cast(DType::I64, node.scalar(kTotal)));
   const Expr room = max(total, node.has_input(kPast) ? node.input(kPast, 4).shape()[2] : steps);
-  const Expr length = room.reads_memory() ? node.graph.measure(room) : room;
+  const Expr length = node.graph.measure(room);
   // A first prompt starts at 0, however much of it is padding.
-  const auto start = [&](const Expr& batch) {
+  const bool appends = node.has_input(kPast) && node.graph.is_cache(node.input(kPast));
+  const auto given_start = [&](const Expr& batch) {
     return select(eq(total, steps), 0,
                   clamp(cast(DType::I64, last({batch})) + 1 - steps, 0, length));
+  };
+  const auto start = [&](const Expr& batch) {
+    return appends ? node.input(kPast, 4).shape()[2] : given_start(batch);
   };
 
   std::vector<Buffer> parts;
@@ -177,6 +187,10 @@ Outputs import_group_query_attention(Node& node) {
     if (input < 2 && node.integer("do_rotary", 0) != 0) {
       x = rotate(node, x, kTables, node.integer("rotary_interleaved", 0) != 0,
                  [&](const Expr& batch, const Expr& step) { return start(batch) + step; });
+    }
+    if (input > 0 && appends) {
+      parts.push_back(extend(node, kPast + input - 1, x));
+      continue;
     }
     const Shape shape = x.shape();
     const Buffer past =
@@ -195,6 +209,15 @@ Outputs import_group_query_attention(Node& node) {
                          : zero;
                 return if_else(le(0, step) & lt(step, steps), x({i[0], i[1], step, i[3]}), old);
               }));
+  }
+  // Every sequence must go on at the end of a cache. One that does not counts as a bad index.
+  if (appends) {
+    const Buffer queries = parts[0];
+    parts[0] = node.graph.map(queries.shape(), [&](Indices i) {
+      i[0] = Expr::make(Op::CheckIndex,
+                        {select(eq(given_start(i[0]), start(i[0])), i[0], -1), queries.shape()[0]});
+      return queries(i);
+    });
   }
   const int64_t window = node.integer("local_window_size", -1);
   const double cap = node.real("softcap", 0);

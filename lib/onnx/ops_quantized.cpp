@@ -1,4 +1,5 @@
 /// Operators on quantised tensors. Products of them are summed exactly, in int32.
+#include "onnx/quantized.h"
 #include "onnx/window.h"
 
 namespace weft::onnx_import {
@@ -28,16 +29,27 @@ Buffer parameter(Node& node, size_t input, const Buffer& x, int64_t given_axis, 
 }
 
 /// An input less its zero point, as int32.
-Buffer centred(Node& node, size_t input, size_t zero, int64_t axis, int64_t block = 0) {
-  Buffer x = graph::convert(node.graph, node.input(input), DType::I32);
-  if (!node.has_input(zero)) return x;
-  return elementwise(node.graph, {x, parameter(node, zero, x, axis, block)},
-                     [](const Elements& e) { return e[0] - cast(DType::I32, e[1]); });
+Buffer centred(Node& node, size_t input, size_t zero, int64_t axis) {
+  return dequantize(node, {input, {}, zero, axis});
 }
 
-/// Rounds to even, adds the zero point and saturates.
-Expr quantized(const Expr& x, const Expr& zero) {
-  return cast(zero.type(), call(Op::Round, x) + cast(x.type(), zero));
+/// Puts 4-bit values into bytes again, in pairs along an axis, and returns a map that reads them.
+Buffer through_pairs(Node& node, const Buffer& x, int64_t axis) {
+  const Expr offset = constant(DType::I32, is_signed_integer(x.type()) ? 8 : 0);
+  Shape shape = x.shape();
+  shape[axis] = ceil_div(shape[axis], 2);
+  const Buffer pairs = node.graph.map(shape, [&](const Indices& i) {
+    const auto nibble = [&](int64_t which) {
+      Indices at = i;
+      at[axis] = min(i[axis] * 2 + which, x.shape()[axis] - 1);
+      return cast(DType::I32, x(at)) + offset;
+    };
+    return cast(DType::U8, nibble(0) + nibble(1) * like(offset, 16));
+  });
+  return node.graph.map(x.shape(), [&](Indices i) {
+    const Expr index = std::exchange(i[axis], i[axis] / 2);
+    return bit_field(pairs(i), index % 2, 4) - offset;
+  });
 }
 
 Outputs import_quantize(Node& node) {
@@ -57,17 +69,16 @@ Outputs import_quantize(Node& node) {
       node.has_input(2) ? along(2) : graph::filled(node.graph, {}, constant(type, 0));
   return elementwise(node.graph, {x, along(1), zero}, [&](const Elements& e) {
     const auto rounded = [&](const Expr& value) { return graph::widened(cast(precision, value)); };
-    return quantized(rounded(rounded(e[0]) / rounded(e[1])), e[2]);
+    const Expr value = quantized(rounded(rounded(e[0]) / rounded(e[1])), e[2]);
+    if (!node.has_input(2) || !node.scope.holds_nibbles(node.input(2))) return value;
+    const double least = is_signed_integer(type) ? -8 : 0;
+    return clamp(value, like(value, least), like(value, least + 15));
   });
 }
 
 Outputs import_dequantize(Node& node) {
-  const int64_t axis = node.integer("axis", 1);
-  const int64_t block = node.integer("block_size", 0);
-  const Buffer x = centred(node, 0, 2, axis, block);
   const Buffer scaled =
-      elementwise(node.graph, {x, widen(node.graph, parameter(node, 1, x, axis, block))},
-                  [](const Elements& e) { return cast(e[1].type(), e[0]) * e[1]; });
+      dequantize(node, {0, 1, 2, node.integer("axis", 1), node.integer("block_size", 0)});
   return graph::convert(node.graph, scaled,
                         node.integer("output_dtype", 0) != 0
                             ? dtype_from_onnx(node.integer("output_dtype", 0))
@@ -85,49 +96,39 @@ Buffer requantized(Node& node, const Buffer& sums, const Buffer& left_scale,
   });
 }
 
-/// Weights [N, K] of a few bits each, low bits first, with a scale and zero point for each block of
-/// K.
-Outputs import_matmul_n_bits(Node& node) {
-  const int64_t depth = node.attribute<int64_t>("K");
-  const int64_t columns = node.attribute<int64_t>("N");
-  const int64_t bits = node.integer("bits", 4);
-  const int64_t block = node.attribute<int64_t>("block_size");
-  if (!contains(std::array{2, 4, 8}, bits) || block < 16 || block % 16 != 0 || block > kMaxExtent)
-    fail("{} bits in blocks of {} are not supported", bits, block);
-  if (node.has_input(4)) fail("group indices are not supported");
-  const int64_t blocks = ceil_div(depth, block);
-  const auto rows = [&](size_t input, int64_t length) {
-    return graph::reshape(node.graph, node.input(input), {columns, length});
-  };
-  const auto unpacked = [&](const Buffer& bytes, const Expr& row, const Expr& index) {
-    const Expr shifted = Expr::make(Op::Shr, {cast(DType::I32, bytes({row, index / (8 / bits)})),
-                                              cast(DType::I32, index % (8 / bits) * bits)});
-    return cast(DType::F32, shifted & like(shifted, (1 << bits) - 1));
-  };
-  const Buffer packed = rows(1, blocks * block * bits / 8);
-  const Buffer scales = rows(2, blocks);
-  const Buffer zeros =
-      node.has_input(3)
-          ? rows(3, is_float(node.input(3).type()) ? blocks : ceil_div(blocks * bits, 8))
-          : Buffer();
-  const Buffer weights = node.graph.map({depth, columns}, [&](const Indices& i) {
-    const Indices at = {i[1], i[0] / block};
-    const Expr zero = !zeros                   ? constant(DType::F32, 1 << (bits - 1))
-                      : is_float(zeros.type()) ? graph::widened(zeros(at))
-                                               : unpacked(zeros, at[0], at[1]);
-    return (unpacked(packed, i[1], i[0]) - zero) * graph::widened(scales(at));
-  });
-  Buffer sums = graph::matmul(node.graph, widen(node.graph, node.input(0)), weights);
-  if (node.has_input(5))
-    sums = elementwise(node.graph, {sums, node.input(5)},
-                       [](const Elements& e) { return e[0] + e[1]; });
-  return graph::convert(node.graph, sums, node.input(0).type());
-}
-
 }  // namespace
 
+Buffer dequantize(Node& node, const QuantizedInput& input) {
+  Buffer x = node.input(input.values);
+  // Weights are summed along their blocks, or else across the axis of their scales.
+  if (node.scope.holds_nibbles(x) && x.rank() > 1) {
+    const int64_t axis = normalize_axis(input.axis, x.rank());
+    x = through_pairs(node, x, input.block > 0 ? axis : axis == 0 ? 1 : 0);
+  }
+  const auto along = [&](size_t number) {
+    return parameter(node, number, x, input.axis, input.block);
+  };
+  std::vector operands = {x, node.has_input(input.zero)
+                                 ? along(input.zero)
+                                 : graph::filled(node.graph, {}, constant(x.type(), 0))};
+  if (input.scale) operands.push_back(widen(node.graph, along(*input.scale)));
+  return elementwise(node.graph, operands, [&](const Elements& e) {
+    const Expr value = cast(DType::I32, e[0]) - cast(DType::I32, e[1]);
+    return input.scale ? cast(e[2].type(), value) * e[2] : value;
+  });
+}
+
+Expr quantized(const Expr& x, const Expr& zero) {
+  return cast(zero.type(), call(Op::Round, x) + cast(x.type(), zero));
+}
+
+Expr bit_field(const Expr& byte, const Expr& number, int64_t bits) {
+  const Expr shifted =
+      Expr::make(Op::Shr, {cast(DType::I32, byte), cast(DType::I32, number * bits)});
+  return shifted & like(shifted, (1 << bits) - 1);
+}
+
 void add_quantized_operators(OperatorTable& table) {
-  table["com.microsoft.MatMulNBits"] = import_matmul_n_bits;
   table["QuantizeLinear"] = import_quantize;
   table["DequantizeLinear"] = import_dequantize;
   table["MatMulInteger"] = [](Node& node) {

@@ -38,6 +38,17 @@ struct Resizing {
   double end = 1;
 };
 
+/// Takes the scale for the simplest fraction that rounds to it, as 1 / 300 is meant.
+Expr scaled_extent(const Expr& extent, double scale) {
+  constexpr int64_t kFinest = 1 << 24;
+  constexpr int64_t kMostParts = 4096;
+  int64_t parts = 1;
+  const auto whole = [&] { return std::round(scale * static_cast<double>(parts)); };
+  while (parts < kFinest && static_cast<float>(whole() / static_cast<double>(parts)) != scale)
+    parts = parts < kMostParts ? parts + 1 : kFinest;
+  return simplify(extent * std::llround(whole()) / parts);
+}
+
 std::vector<Resizing> plan_resize(Node& node) {
   const Shape& shape = node.input(0).shape();
   const size_t scales_input = node.opset >= 11 ? 2 : 1;
@@ -68,7 +79,7 @@ std::vector<Resizing> plan_resize(Node& node) {
       step.scale = real(scales[index]);
       step.to = step.from.as_integer()
                     ? cast(DType::I64, cast(DType::F32, step.from) * cast(DType::F32, step.scale))
-                    : simplify(step.from * std::llround(scales[index] * 0x1p24) / (1 << 24));
+                    : scaled_extent(step.from, scales[index]);
     }
     if (crops)
       std::tie(step.start, step.end) = std::pair(region[index], region[axes.size() + index]);
@@ -270,8 +281,7 @@ Outputs import_roi_align(Node& node) {
   const Expr count = node.input(1, 2).shape()[0];
   const Buffer regions = widen(node.graph, node.input(1, Shape{count, 4}));
   const Buffer images = node.input(2, Shape{count});
-  const int64_t samples = node.integer("sampling_ratio", 0);
-  if (samples < 1) fail("an adaptive sampling ratio is not supported");
+  const int64_t ratio = node.integer("sampling_ratio", 0);
   require_image(node, x);
   require_elements(node, x.shape()[0], images);
   const bool averages = node.choice("mode", {"avg", "max"}) == "avg";
@@ -280,30 +290,50 @@ Outputs import_roi_align(Node& node) {
                                       {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const Shape shape = {count, x.shape()[1], node.integer("output_height", 1),
                        node.integer("output_width", 1)};
+  const auto number = [&](const Expr& value) { return cast(regions.type(), value); };
+  const auto edge = [&](const Expr& region, int64_t axis, int64_t end) {
+    return regions({region, 2 * end + 1 - axis}) * number(real(node.real("spatial_scale", 1))) -
+           number(real(centred ? 0.5 : 0));
+  };
+  const auto size = [&](const Expr& region, int64_t axis) {
+    const Expr span = edge(region, axis, 1) - edge(region, axis, 0);
+    return centred ? span : max(span, number(1));
+  };
+  // With no ratio, each bin has about one sample for each element that it covers.
+  const auto samples = [&](const Expr& region, int64_t axis) {
+    return ratio > 0
+               ? ratio
+               : cast(DType::I64, call(Op::Ceil, size(region, axis) / number(shape[2 + axis])));
+  };
+  const Shape most = mapped(axis_range(0, 2), [&](int64_t axis) {
+    if (ratio > 0) return Expr(ratio);
+    const Buffer largest =
+        node.graph.reduce(Op::Max, {}, {count},
+                          [&](const Indices&, const Indices& k) { return samples(k[0], axis); });
+    return node.graph.measure(max(largest({}), 1));
+  });
   const Buffer pooled = node.graph.reduce(
-      averages ? Op::Add : Op::Max, shape, {samples, samples, 2, 2},
+      averages ? Op::Add : Op::Max, shape, concatenated(most, {2, 2}),
       [&](const Indices& i, const Indices& k) {
         Expr counts = boolean(true);
+        Expr is_sample = boolean(true);
         const Elements point = mapped(axis_range(0, 2), [&](int64_t axis) {
-          const auto number = [&](const Expr& value) { return cast(regions.type(), value); };
-          const auto edge = [&](int64_t end) {
-            return regions({i[0], 2 * end + 1 - axis}) *
-                       number(real(node.real("spatial_scale", 1))) -
-                   number(real(centred ? 0.5 : 0));
-          };
-          const Expr size = centred ? edge(1) - edge(0) : max(edge(1) - edge(0), number(1));
-          const Expr at = edge(0) + size * number((i[2 + axis] * samples + k[axis]) * 2 + 1) /
-                                        number(shape[2 + axis] * samples * 2);
-          counts = counts & le(number(-1), at) & le(at, number(x.shape()[2 + axis]));
+          const Expr taken = samples(i[0], axis);
+          const Expr at = edge(i[0], axis, 0) +
+                          size(i[0], axis) * number((i[2 + axis] * taken + k[axis]) * 2 + 1) /
+                              number(shape[2 + axis] * max(taken, 1) * 2);
+          counts = counts & le(number(-1), at) & le(at, number(x.shape()[2 + axis])) &
+                   lt(k[axis], taken);
+          is_sample = is_sample & lt(k[axis], max(taken, 1));
           return clamp(at, number(0), number(x.shape()[2 + axis] - 1));
         });
         const Expr share =
             tap_of_sample(x, {checked_index(node, images({i[0]}), x.shape()[0]), i[1]}, point,
                           {k[2], k[3]}, 1, Outside::Border);
-        return select(
-            counts,
-            share * like(share, averages ? 1.0 / static_cast<double>(samples * samples) : 1),
-            like(share, 0));
+        if (averages)
+          return select(counts, share / cast(share.type(), samples(i[0], 0) * samples(i[0], 1)),
+                        like(share, 0));
+        return select(counts, share, select(is_sample, like(share, 0), like(share, -INFINITY)));
       });
   return graph::convert(node.graph, pooled, x.type());
 }

@@ -114,13 +114,23 @@ Outputs import_top_k(Node& node) {
   const Expr count = node.opset >= 10 ? node.extent(1) : Expr(node.attribute<int64_t>("k"));
   const int64_t last = std::ssize(x.shape()) - 1;
   const Buffer rows = graph::move_axis(node.graph, x, axis, last);
-  const Buffer order = graph::sort_order(
-      node.graph, reshape(node.graph, rows, graph::around_axis(rows.shape(), last)),
-      node.integer("largest", 1) != 0);
+  const Shape flat = graph::around_axis(rows.shape(), last);
+  const bool largest = node.integer("largest", 1) != 0;
+  node.graph.assume(
+      le(count, flat[1]),
+      fmt::format("axis {} of shape {} has fewer than {} elements", axis, x.shape(), count));
+  constexpr int64_t kLongestList = 64;
+  const int64_t few = count.as_integer().value_or(0);
+  const Buffer order =
+      few > 0 && few <= kLongestList
+          ? graph::first_in_order(node.graph, reshape(node.graph, rows, {flat[0], flat[1]}), few,
+                                  largest)
+          : graph::sort_order(node.graph, reshape(node.graph, rows, flat), largest);
+  Shape shape = rows.shape();
+  shape.back() = order.shape().back();
   const Buffer positions = graph::slice(
-      node.graph,
-      graph::move_axis(node.graph, reshape(node.graph, order, rows.shape()), last, axis), axis, 0,
-      count);
+      node.graph, graph::move_axis(node.graph, reshape(node.graph, order, shape), last, axis), axis,
+      0, count);
   const auto value = [&](Indices i) {
     i[axis] = positions(i);
     return x(i);

@@ -48,8 +48,9 @@ Outputs import_range(Node& node) {
   std::vector<Expr> bounds;
   for (size_t index = 0; index < 3; ++index) {
     bounds.push_back(node.scalar(index));
-    const bool must_be_number = index == 2 || is_float(bounds.back().type());
-    if (bounds.back().reads_memory() || (must_be_number && !bounds.back().is(Op::Constant))) {
+    const Expr& bound = bounds.back();
+    if (!bound.is(Op::Constant) &&
+        (index == 2 || (bound.reads_memory() && !node.scope.depends_on_data(node.input(index))))) {
       throw UnknownValue{node.input(index), index};
     }
   }
@@ -61,9 +62,12 @@ Outputs import_range(Node& node) {
   const Expr span = cast(exact, bounds[1]) - start;
   const Expr count =
       is_float(type) ? cast(DType::I64, Expr::make(Op::Ceil, {span / step})) : -(-span / step);
-  return node.graph.map({max(count, 0)}, [&](const Indices& i) {
-    return cast(type, start + cast(exact, i[0]) * step);
-  });
+  // The shape program has no floats, so such a count is measured from a tensor.
+  const bool needs_floats = is_float(type) && !count.as_integer();
+  const Expr length = node.graph.measure(
+      needs_floats ? graph::filled(node.graph, {}, max(count, 0))({}) : max(count, 0));
+  return node.graph.map(
+      {length}, [&](const Indices& i) { return cast(type, start + cast(exact, i[0]) * step); });
 }
 
 Outputs import_shape(Node& node) {

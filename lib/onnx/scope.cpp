@@ -94,7 +94,8 @@ const OperatorTable& operators() {
           add_reduction_operators, add_window_operators, add_rearranging_operators,
           add_sampling_operators, add_algebra_operators, add_selection_operators,
           add_quantized_operators, add_control_operators, add_sequence_operators,
-          add_recurrent_operators, add_microsoft_operators, add_microsoft_attention_operators}) {
+          add_recurrent_operators, add_microsoft_operators, add_microsoft_attention_operators,
+          add_microsoft_quantized_operators}) {
       add(all);
     }
     return all;
@@ -171,9 +172,11 @@ Buffer GraphScope::value(const std::string& name) {
   }
   const Array array = in_context(fmt::format("initializer '{}'", name), initializer->second);
   import_.builder.start_node(name, "");
-  return values_[name] = import_.builder.constant(
-             array.type, array.shape, array.data,
-             depth_ == 0 && contains(graph_.replaceable, name) ? name : "");
+  const Buffer weight = import_.builder.constant(
+      array.type, array.shape, array.data,
+      depth_ == 0 && contains(graph_.replaceable, name) && !array.of_nibbles ? name : "");
+  if (array.of_nibbles) import_.nibbles.insert(weight);
+  return values_[name] = weight;
 }
 
 void GraphScope::add_node(const NodeData& data) {
@@ -189,6 +192,7 @@ void GraphScope::add_node(const NodeData& data) {
     if (!data.expand && !operators().contains(data.op_type)) fail("the operator is not supported");
     const Outputs outputs =
         data.expand ? call_function(data, node, name) : operators().at(data.op_type)(node);
+    if (!data.expand && !outputs.empty()) track_nibbles(data, node, outputs.front());
     for (size_t index = 0; index < data.outputs.size(); ++index) {
       if (!node.wants_output(index)) continue;
       if (index >= outputs.size() || !outputs[index]) fail("output {} is not supported", index);
@@ -201,6 +205,26 @@ void GraphScope::add_node(const NodeData& data) {
     const std::vector<std::string> needed = inputs_behind(unknown.tensor);
     if (needed.empty()) fail("{}; pin the input shapes with --shape or --dim", reason);
     throw NeedsInputs{needed, fmt::format("node '{}' ({}): {}", name, data.op_type, reason)};
+  }
+}
+
+/// Notes a result of 4-bit integers, and refuses an operator that would take them for bytes.
+void GraphScope::track_nibbles(const NodeData& data, const Node& node, const Buffer& result) {
+  const std::string& op = data.op_type;
+  if (op == "Constant" && node.has("value") && node.attribute<Array>("value").of_nibbles)
+    import_.nibbles.insert(result);
+  if (std::ranges::none_of(node.operands(),
+                           [&](const Buffer& input) { return holds_nibbles(input); }))
+    return;
+  if (contains(
+          std::array{"QuantizeLinear", "Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze"},
+          op)) {
+    import_.nibbles.insert(result);
+  } else if (!contains(
+                 std::array{"DequantizeLinear", "Shape", "com.microsoft.GatherBlockQuantized"},
+                 op) &&
+             (op != "Cast" || result == node.input(0))) {
+    fail("4-bit integers are not supported here");
   }
 }
 
@@ -218,14 +242,38 @@ std::vector<Buffer> GraphScope::call_function(const NodeData& data, const Node& 
   return inner.import_outputs([&](size_t index) { return node.wants_output(index); });
 }
 
+std::unordered_set<Buffer> GraphScope::values_behind(const Buffer& tensor) const {
+  std::unordered_set<Buffer> needed = {tensor};
+  const std::vector<graph::Binding>& body = import_.builder.function().body;
+  for (auto binding = body.rbegin(); binding != body.rend(); ++binding) {
+    if (std::ranges::none_of(binding->results, [&](const graph::Value& result) {
+          return needed.contains(result.tensor);
+        }))
+      continue;
+    for (const Buffer& operand : binding->operands()) needed.insert(operand);
+  }
+  return needed;
+}
+
+bool GraphScope::depends_on_data(const Buffer& value) const {
+  constexpr int64_t kMostBound = 16;
+  const std::unordered_set<Buffer> behind = values_behind(value);
+  return std::ranges::any_of(
+             import_.builder.function().params,
+             [&](const graph::Value& param) {
+               return behind.contains(param.tensor) &&
+                      product(param.tensor.shape()).as_integer().value_or(INT64_MAX) > kMostBound;
+             }) ||
+         (outer_ != nullptr && inputs_behind(value).empty());
+}
+
 /// The model's inputs whose elements `tensor` depends on.
 std::vector<std::string> GraphScope::inputs_behind(const Buffer& tensor) const {
-  std::unordered_set<Buffer> needed = {tensor};
+  const std::unordered_set<Buffer> needed = values_behind(tensor);
   const graph::Function& function = import_.builder.function();
   std::vector<std::string> names;
   for (auto binding = function.body.rbegin(); binding != function.body.rend(); ++binding) {
     if (!needed.contains(binding->tensor())) continue;
-    for (const Buffer& operand : binding->operands()) needed.insert(operand);
     const auto* constant = std::get_if<graph::Constant>(&binding->op);
     if (constant != nullptr && !constant->replaceable_as.empty())
       names.push_back(constant->replaceable_as);

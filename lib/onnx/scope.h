@@ -15,6 +15,7 @@ struct NeedsInputs {
 struct Import {
   graph::Builder builder;
   std::unordered_map<Buffer, std::vector<Buffer>> containers;
+  std::unordered_set<Buffer> nibbles;
   int64_t nodes = 0;
 };
 
@@ -34,13 +35,17 @@ class GraphScope : public Scope {
     return import_.containers.contains(value);
   }
   const std::vector<Buffer>& items_of(const Buffer& container) const override;
+  bool depends_on_data(const Buffer& value) const override;
+  bool holds_nibbles(const Buffer& value) const override { return import_.nibbles.contains(value); }
 
  private:
   GraphScope nested(const GraphData& graph, const std::vector<Buffer>& inputs);
   Buffer value(const std::string& name);
   void add_node(const NodeData& data);
+  void track_nibbles(const NodeData& data, const Node& node, const Buffer& result);
   std::vector<Buffer> call_function(const NodeData& data, const Node& node,
                                     const std::string& name);
+  std::unordered_set<Buffer> values_behind(const Buffer& tensor) const;
   std::vector<std::string> inputs_behind(const Buffer& tensor) const;
 
   Import& import_;

@@ -36,17 +36,15 @@ vulkan::Segment Executor::segment_from(uint32_t step) const {
   return {step, end};
 }
 
-void Executor::plan(std::span<const std::span<const int64_t>> shapes,
-                    std::span<const int64_t> outer) {
-  shapes_ = shapes;
-  outer_ = outer;
+void Executor::plan(const artifact::ShapeSources& sources) {
+  sources_ = sources;
   measured_.clear();
   evaluate_shapes();
 }
 
 void Executor::evaluate_shapes() {
   prepared_ = false;
-  artifact::run_shape_program(frame_.function, shapes_, outer_, measured_, frame_.registers);
+  artifact::run_shape_program(frame_.function, sources_, measured_, frame_.registers);
 }
 
 /// Says whether the arenas still hold what they did.
@@ -78,9 +76,22 @@ bool Executor::prepare() {
         *frame_.model.program->gpus.at(address.device()).device, frame_.bytes(address),
         output.host_visible() ? MemoryScope::HostVisible : MemoryScope::DeviceLocal);
   }
-  for (const auto& [entered, executor] : nested_) executor->plan({}, frame_.registers);
+  for (const auto& [entered, executor] : nested_) executor->plan({.outer = frame_.registers});
+  if (function.caches() != nullptr) prepare_caches();
   prepared_ = true;
   return kept;
+}
+
+void Executor::prepare_caches() {
+  const auto& caches = *frame_.function.caches();
+  frame_.caches.resize(caches.size());
+  for (uint32_t index = 0; index < caches.size(); ++index) {
+    const artifact::Cache& cache = *caches.Get(index);
+    vulkan::Device* device =
+        cache.device() != 0 ? frame_.model.program->gpus.at(cache.device()).device.get() : nullptr;
+    frame_.caches[index].reserve(device, frame_.registers[cache.bytes()],
+                                 frame_.registers[cache.row_bytes()], sources_.cache_length > 0);
+  }
 }
 
 std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
@@ -92,7 +103,7 @@ std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
     prepared_ = prepared_ && arena_.size() >= other_arena_.size();
   }
   do {
-    if (!measured_.empty()) plan(shapes_, outer_);
+    if (!measured_.empty()) plan(sources_);
     if (!prepared_) prepare();
   } while (!run_steps());
   for (uint32_t index = 0; index < frame_.outputs.size(); ++index) {
@@ -124,7 +135,7 @@ bool Executor::run_steps() {
       launch_on_host(*launch);
     } else if (const artifact::Copy* copy = frame_.copy_at(segment.begin)) {
       std::copy_n(frame_.on_host(*copy->from()), frame_.bytes(*copy->from()),
-                  frame_.in_arena(*copy->to()));
+                  frame_.writable(*copy->to()));
     } else if (const auto* entry = artifact::step_as<artifact::Enter>(function, segment.begin)) {
       enter(*entry);
     } else if (!measure(*artifact::step_as<artifact::Measure>(function, segment.begin))) {
@@ -136,7 +147,7 @@ bool Executor::run_steps() {
 
 Operand Executor::operand_at(const artifact::Address& address) const {
   if (address.device() == 0) return {frame_.on_host(address)};
-  return {nullptr, {streams_.at(address.device()).arena(), frame_.registers[address.index()]}};
+  return {nullptr, frame_.on_device(address, streams_.at(address.device()).arena())};
 }
 
 void Executor::enter(const artifact::Enter& step) {
@@ -153,7 +164,7 @@ void Executor::enter(const artifact::Enter& step) {
   for (uint32_t index = 0; index < step.results()->size(); ++index) {
     const artifact::Address& to = *step.results()->Get(index);
     if (to.device() == 0) {
-      std::copy_n(results[index].host, frame_.bytes(to), frame_.in_arena(to));
+      std::copy_n(results[index].host, frame_.bytes(to), frame_.writable(to));
     } else {
       vulkan::copy(results[index].device, operand_at(to).device, frame_.bytes(to));
     }
@@ -167,7 +178,7 @@ std::span<const Operand> Executor::run_nested(const artifact::Function* function
     executor = std::make_unique<Executor>(
         frame_.model, *function, pool_,
         SessionOptions{.profile = options_.profile, .outputs_on_device = true});
-    executor->plan({}, frame_.registers);
+    executor->plan({.outer = frame_.registers});
   }
   const double begun = elapsed();
   const std::span<const Operand> outputs = executor->run(inputs);
@@ -177,6 +188,7 @@ std::span<const Operand> Executor::run_nested(const artifact::Function* function
 }
 
 void Executor::launch_on_host(const artifact::Launch& launch) {
+  if (frame_.grid(launch).volume() == 0) return;
   arguments_.clear();
   for (const artifact::Address* buffer : *launch.buffers())
     arguments_.push_back(reinterpret_cast<intptr_t>(frame_.on_host(*buffer)));

@@ -14,9 +14,8 @@ class Executor {
   Executor(const Model::State& model, const artifact::Function& function, cpu::ThreadPool& pool,
            const SessionOptions& options = {});
 
-  /// Runs the shape program. A branch or loop takes its symbols from the `outer` registers. Both
-  /// spans must last until the next call.
-  void plan(std::span<const std::span<const int64_t>> shapes, std::span<const int64_t> outer);
+  /// Runs the shape program. The spans must last until the next call.
+  void plan(const artifact::ShapeSources& sources);
   const std::vector<int64_t>& registers() const { return frame_.registers; }
 
   /// Checks what the function assumes of its shapes, and runs it. The outputs may be the next
@@ -32,6 +31,7 @@ class Executor {
 
   void evaluate_shapes();
   bool prepare();
+  void prepare_caches();
   bool run_steps();
   bool measure(const artifact::Measure& step);
   uint8_t device_of(uint32_t step) const;
@@ -47,8 +47,7 @@ class Executor {
   cpu::ThreadPool& pool_;
   SessionOptions options_;
   bool prepared_ = false;
-  std::span<const std::span<const int64_t>> shapes_;
-  std::span<const int64_t> outer_;
+  artifact::ShapeSources sources_;
   std::vector<int64_t> measured_;
   std::vector<vulkan::Segment> segments_;  // A step on the host is one of its own.
   std::map<uint8_t, vulkan::Stream> streams_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/cache_memory.h"
 #include "runtime/model.h"
 
 namespace weft {
@@ -18,6 +19,7 @@ struct Frame {
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
   char* arena = nullptr;  // The host's.
+  std::vector<CacheMemory> caches{};
 
   /// Each is null for a step of the other kind.
   const artifact::Launch* launch_at(uint32_t step) const {
@@ -35,12 +37,18 @@ struct Frame {
   }
 
   int64_t bytes(const artifact::Address& address) const { return registers[address.bytes()]; }
-  char* in_arena(const artifact::Address& address) const {
-    return arena + registers[address.index()];
+  /// For an address in an arena or a cache: of the host, and of the device with the given arena.
+  char* writable(const artifact::Address& address) const {
+    const bool in_cache = address.space() == artifact::Space::Cache;
+    return (in_cache ? caches[address.cache()].host() : arena) + registers[address.index()];
+  }
+  vulkan::Place on_device(const artifact::Address& address, const vulkan::Buffer& its_arena) const {
+    const bool in_cache = address.space() == artifact::Space::Cache;
+    return {in_cache ? caches[address.cache()].buffer() : its_arena, registers[address.index()]};
   }
   const char* on_host(const artifact::Address& address) const {
     if (address.space() == artifact::Space::Input) return inputs[address.index()].host;
-    return address.space() == artifact::Space::Arena ? in_arena(address)
+    return address.space() >= artifact::Space::Arena ? writable(address)
                                                      : model.weight_on_host(address);
   }
   Dim3 grid(const artifact::Launch& launch) const {

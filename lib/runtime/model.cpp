@@ -22,7 +22,7 @@ void store(Model::State& state, uint32_t index, const Bytes& value) {
 void repack(Model::State& state, const artifact::Repacking& repacking, cpu::ThreadPool& pool) {
   const artifact::Function& function = *repacking.function();
   Executor executor(state, function, pool);
-  executor.plan({}, {});
+  executor.plan({});
   const auto inputs = mapped(*repacking.inputs(), [&](const artifact::Address* address) {
     return Operand{state.weight_on_host(*address)};
   });
@@ -39,7 +39,7 @@ vulkan::OpContext make_context(const Model::State& state, const artifact::Launch
   const GpuProgram& gpu = state.program->gpus.at(launch.device());
   const artifact::Kernel* kernel = state.program->header.kernels()->Get(launch.kernel());
   const auto place_of = [&](const artifact::Address* address) -> vulkan::Place {
-    if (address->device() == 0 || address->space() == Space::Arena) return {};
+    if (address->device() == 0 || address->space() >= Space::Arena) return {};
     if (address->space() == Space::Slot)
       return {state.slots[address->index()].devices.at(launch.device())};
     return {gpu.weights, static_cast<int64_t>(address->index())};

@@ -49,7 +49,15 @@ class Session::State {
       }
       ++index;
     }
+    if (main_.caches() != nullptr)
+      set_cache_length(executor_.registers()[main_.next_cache_length()]);
     return outputs_;
+  }
+
+  int64_t cache_length() const { return cache_length_; }
+  void set_cache_length(int64_t length) {
+    cache_length_ = length;
+    planned_ = false;
   }
 
   std::span<const LaunchProfile> profile() const { return executor_.profile(); }
@@ -81,7 +89,7 @@ class Session::State {
 
   void plan() {
     shape_views_.assign(input_shapes_.begin(), input_shapes_.end());
-    executor_.plan(shape_views_, {});
+    executor_.plan({.inputs = shape_views_, .cache_length = cache_length_});
     for (uint32_t index = 0; index < input_shapes_.size(); ++index) check_shape(index);
     planned_ = true;
   }
@@ -108,6 +116,7 @@ class Session::State {
   cpu::ThreadPool pool_;
   Executor executor_;
   bool planned_ = false;
+  int64_t cache_length_ = 0;
   std::vector<std::vector<int64_t>> input_shapes_;
   std::vector<std::span<const int64_t>> shape_views_;
   std::vector<Operand> operands_;
@@ -124,6 +133,14 @@ Session::~Session() = default;
 
 std::span<const TensorView> Session::run(std::span<const TensorView> inputs) {
   return state_->run(inputs);
+}
+
+int64_t Session::cache_length() const { return state_->cache_length(); }
+
+void Session::truncate_cache(int64_t length) {
+  if (length < 0 || length > cache_length())
+    fail("cannot cut a cache of {} positions to {}", cache_length(), length);
+  state_->set_cache_length(length);
 }
 
 std::span<const LaunchProfile> Session::profile() const { return state_->profile(); }

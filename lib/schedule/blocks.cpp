@@ -30,21 +30,23 @@ std::vector<size_t> partitioned_axes(const Block& producer, const std::vector<Fo
 }
 
 /// The axis of `consumer` that walks the given axis of `producer` element for element, if one does.
-/// The producer may be padded.
-std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& producer,
-                                         size_t axis) {
+/// The producer may be padded. The consumer may be so only if it `is_placed` already.
+std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& producer, size_t axis,
+                                         bool is_placed = false) {
   const std::vector<Expr> loads = loads_of(consumer.formula.value, producer);
   const size_t match = index_of(vars_of(consumer.formula.axes), loads.front().arg(axis));
   const auto differs = [&](const Expr& load) { return load.arg(axis) != loads.front().arg(axis); };
   if (match == consumer.formula.axes.size() || std::ranges::any_of(loads, differs))
     return std::nullopt;
-  return Simplifier().proves(le(consumer.formula.axes[match].extent, producer.shape()[axis]))
+  return is_placed || Simplifier().proves(
+                          le(consumer.formula.axes[match].extent, producer.shape()[axis]))
              ? std::optional(match)
              : std::nullopt;
 }
 
-size_t matching_axis(const Block& consumer, const Buffer& producer, size_t axis) {
-  if (const auto match = find_matching_axis(consumer, producer, axis)) return *match;
+size_t matching_axis(const Block& consumer, const Buffer& producer, size_t axis,
+                     bool is_placed = false) {
+  if (const auto match = find_matching_axis(consumer, producer, axis, is_placed)) return *match;
   fail("%{} needs more of axis {} of %{} than one iteration makes", consumer.buffer.name(), axis,
        producer.name());
 }
@@ -201,7 +203,7 @@ void Schedule::check_reads(const Buffer& consumer) const {
     const std::vector<For> shared =
         loops_on({path.begin(), std::ranges::mismatch(path, producer_path).in1});
     for (size_t axis : partitioned_axes(source, shared)) {
-      const Expr& own = block.bindings[matching_axis(block, producer, axis)];
+      const Expr& own = block.bindings[matching_axis(block, producer, axis, true)];
       if (start_of_piece(own, loops_on(path), shared.size()) !=
           start_of_piece(source.bindings[axis], loops_on(producer_path), shared.size())) {
         fail("%{} and %{} are divided differently", consumer.name(), producer.name());

@@ -6,6 +6,37 @@
 namespace weft::schedule {
 
 using namespace loop;
+namespace {
+
+/// What a copy of an operand needs, and how its reader indexes it.
+struct Copy {
+  Formula map;
+  std::vector<Expr> indices;
+};
+
+/// The copy has those of `axes` that the operand uses. One that it only uses clamped is shorter.
+Copy copy_of(Expr operand, const std::vector<Axis>& axes) {
+  Copy copy;
+  for (const Axis& axis : axes) {
+    if (!uses(operand, axis.var)) continue;
+    Axis own{Expr::var(fmt::format("i{}", copy.indices.size())), axis.extent};
+    Expr index = axis.var;
+    for (const Expr& clamped : collect(operand, Op::Min)) {
+      if (clamped.arg(0) != axis.var || !clamped.arg(1).as_integer() ||
+          uses(weft::substitute(operand, {{clamped, own.var}}), axis.var))
+        continue;
+      index = clamped;
+      own.extent = simplify(min(clamped.arg(1) + 1, axis.extent));
+    }
+    operand = weft::substitute(operand, {{index, own.var}});
+    copy.map.axes.push_back(own);
+    copy.indices.push_back(index);
+  }
+  copy.map.value = operand;
+  return copy;
+}
+
+}  // namespace
 
 Buffer Schedule::pad(const Buffer& block, const std::vector<int64_t>& multiples) {
   const Step step(*this, "pad", block, multiples);
@@ -56,23 +87,52 @@ Buffer Schedule::cache_read(const Buffer& block, size_t operand, Scope scope) {
     fail("cannot cache an operand of %{}: a guard may be what keeps it in bounds", block.name());
   }
   const Expr& element = operands[operand];
-  std::vector<Axis> used = reader.all_axes();
-  std::erase_if(used, [&](const Axis& axis) { return !uses(element, axis.var); });
-  const std::vector<Axis> axes = make_axes(extents_of(used));
+  const Copy copy = copy_of(element, reader.all_axes());
   Buffer cache(fmt::format("{}.operand{}", block.name(), operand), element.type(),
-               extents_of(used));
+               extents_of(copy.map.axes));
   Body body = {{Allocate{cache, scope}}};
-  splice(body, nest_block(cache, {.axes = axes,
-                                  .value = weft::substitute(
-                                      element, zip_map(vars_of(used), vars_of(axes)))}));
+  splice(body, nest_block(cache, copy.map));
   std::vector<Expr> sides = operands;
-  sides[operand] = cache(vars_of(used));
+  sides[operand] = cache(copy.indices);
   reader.value = reader.is_contraction()
                      ? reader.value.with_args(sides)
                      : weft::substitute(reader.value, {{element, sides[operand]}});
   body.push_back(*path.front());
   replace(path, 0, std::move(body));
   return cache;
+}
+
+Buffer Schedule::stage_tiles(const Buffer& block, size_t operand, const Loop& loop) {
+  const Step step(*this, "stage_tiles", block, operand, loop);
+  Formula& reader = path_to(block).back()->as<Block>()->formula;
+  if (!reader.tile || operand > 1 || !contains(loops(block), loop))
+    fail("cannot stage operand {} of %{}: it is no operand of a tiled contraction within loop {}",
+         operand, block.name(), loop);
+  // The tile's own axes go last: rows by depth, or depth by columns.
+  const Axis side = operand == 0 ? reader.axes[reader.row_axis()] : reader.axes.back();
+  const int64_t multiple = operand == 0 ? reader.tile->m : reader.tile->n;
+  std::vector<Axis> axes = reader.all_axes();
+  std::erase(axes, side);
+  axes.insert(axes.end() - (operand == 0 ? 1 : 0),
+              {side.var, simplify(ceil_div(side.extent, multiple) * multiple)});
+
+  std::vector<Expr> sides = reader.value.args();
+  const Expr element = operand == 0 ? without_cast(sides[0]) : sides[1];
+  Copy copy =
+      copy_of(if_else(lt(side.var, side.extent), element, constant(element.type(), 0)), axes);
+  copy.map.value = Simplifier(copy.map.axes)(copy.map.value);
+  Buffer tiles(fmt::format("{}.tiles{}", block.name(), operand), element.type(),
+               extents_of(copy.map.axes));
+  sides[operand] = cast(sides[operand].type(), tiles(copy.indices));
+  reader.value = reader.value.with_args(sides);
+  kernel_.body = concatenated(concatenated(Body{{Allocate{tiles}}}, nest_block(tiles, copy.map)),
+                              kernel_.body);
+  in_context("cannot stage an operand of %" + block.name(), [&] {
+    move_producer(tiles, loop);
+    sink_allocations(loop);
+    verify(kernel_);
+  });
+  return tiles;
 }
 
 Buffer Schedule::transform_layout(const Buffer& block, const std::vector<size_t>& order) {

@@ -25,6 +25,12 @@ void require_blocks(const Stmt& stmt, std::string_view primitive, const Loop& lo
   for (const Stmt& child : stmt.body) require_blocks(child, primitive, loop);
 }
 
+bool is_multiple(const Expr& extent, int64_t factor, Simplifier& simplify) {
+  if (!extent.is(Op::Min)) return simplify(extent % factor) == 0;
+  return is_multiple(extent.arg(0), factor, simplify) &&
+         is_multiple(extent.arg(1), factor, simplify);
+}
+
 For& loop_at(Stmt* stmt) { return std::get<For>(stmt->node); }
 
 }  // namespace
@@ -153,7 +159,9 @@ SplitLoops Schedule::split(const Loop& loop, int64_t factor) {
   simplify.bind(outer.axis);
   For inner = outer;
   inner.axis = {Expr::var(loop.name() + ".i"),
-                simplify(min(whole - outer.axis.var * factor, factor))};
+                is_multiple(whole, factor, simplify)
+                    ? factor
+                    : simplify(min(whole - outer.axis.var * factor, factor))};
   substitute(stmt.body, {{loop, outer.axis.var * factor + inner.axis.var}});
   stmt = {outer, nest({inner}, std::move(stmt.body))};
   return {outer.axis.var, inner.axis.var};

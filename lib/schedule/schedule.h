@@ -64,6 +64,9 @@ class Schedule {
   /// Makes an unscheduled block read one operand (a side of a contraction, or else a load) from a
   /// copy, which it returns. The copy has those of the block's axes that it needs.
   Buffer cache_read(const Buffer& block, size_t operand, loop::Scope scope);
+  /// Makes a tiled contraction read an operand from whole tiles, which each iteration of `loop`
+  /// fills as far as it needs. Returns their block.
+  Buffer stage_tiles(const Buffer& block, size_t operand, const Loop& loop);
   /// Stores a scratch block's axes in another order: new axis i is old axis order[i].
   Buffer transform_layout(const Buffer& block, const std::vector<size_t>& order);
   /// Rounds each extent of an unscheduled block up to a multiple. Returns the larger block.

@@ -25,8 +25,12 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     const auto in_bounds = [&](const Expr& load) {
       for (size_t index = 0; index < load.args().size(); ++index) {
         const Expr& at = load.arg(index);
-        if (uses(at, position) &&
-            !simplify.proves(le(0, at) & lt(at, load.buffer().shape()[index]))) {
+        const Expr& extent = load.buffer().shape()[index];
+        // A tile that starts inside an axis of whole tiles also ends there.
+        const bool is_whole = !uses(simplify(at - position), position) &&
+                              simplify.proves(eq((at - position) % tile[axis].extent, 0) &
+                                              eq(extent % tile[axis].extent, 0));
+        if (uses(at, position) && !is_whole && !simplify.proves(le(0, at) & lt(at, extent))) {
           return false;
         }
       }
@@ -75,9 +79,8 @@ void Schedule::tensorize(const Buffer& block) {
 
   // The operands may be widened on their way to the product.
   const Expr product = source.value();
-  const auto narrow = [](const Expr& side) { return side.is(Op::Cast) ? side.arg(0) : side; };
-  const Expr left = narrow(product.arg(0));
-  const Expr right = narrow(product.arg(1));
+  const Expr left = without_cast(product.arg(0));
+  const Expr right = without_cast(product.arg(1));
   if (uses(left, columns.var) || uses(right, rows.var)) refuse("an operand varies along both axes");
 
   // A tile at the edge is stored whole, into padding.

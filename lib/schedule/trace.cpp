@@ -52,6 +52,7 @@ class Replayer {
     if (name == "compute_at") return apply(&Schedule::compute_at);
     if (name == "compute_inline") return apply(&Schedule::compute_inline);
     if (name == "cache_read") return apply(&Schedule::cache_read);
+    if (name == "stage_tiles") return apply(&Schedule::stage_tiles);
     if (name == "cache_write") return apply(&Schedule::cache_write);
     if (name == "rfactor") return apply(&Schedule::rfactor);
     if (name == "pad") return apply(&Schedule::pad);

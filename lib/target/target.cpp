@@ -9,6 +9,10 @@
 namespace weft {
 namespace {
 
+constexpr TileShape kAmxTile{32, 32, 32};  // Two by two tile registers.
+/// This machine's code with AMX's formats and rounding, for tests.
+constexpr std::string_view kEmulatedAmx = "emulated-amx";
+
 struct Profile {
   std::string name;
   std::vector<std::string> added_features;  // Beyond those of the profile before.
@@ -19,7 +23,8 @@ const std::vector<Profile>& x86_profiles() {
       {"x86-64", {}},
       {"x86-64-v3", {"avx2", "fma", "f16c", "bmi2"}},
       {"x86-64-v4", {"avx512f", "avx512vl", "avx512bw", "avx512dq"}},
-      {"x86-64-amx", {"amx-tile", "amx-bf16"}}};
+      {"x86-64-vnni", {"avx512vnni"}},
+      {"x86-64-amx", {"amx-tile", "amx-bf16", "amx-int8"}}};
   return profiles;
 }
 
@@ -37,7 +42,7 @@ Target from_features(std::string architecture, std::vector<std::string> features
   }
   if (contains(features, "amx-bf16")) {
     target.cache_bytes = 2 << 20;
-    target.bfloat16_tile = TileShape{32, 32, 32};  // Two by two tile registers.
+    target.matrix_tile = kAmxTile;
   }
   target.architecture = std::move(architecture);
   target.cpu_features = std::move(features);
@@ -73,10 +78,19 @@ TileShape choose_register_tile(const Target& target, const ContractionSize& size
 
 }  // namespace
 
-std::vector<std::string> Target::cpu_names() { return mapped(x86_profiles(), &Profile::name); }
+std::vector<std::string> Target::cpu_names() {
+  return concatenated(mapped(x86_profiles(), &Profile::name), {std::string(kEmulatedAmx)});
+}
 
 Target Target::cpu(std::string_view name) {
   if (name == "native") return from_features(artifact::host_architecture(), host_cpu_features());
+  if (name == kEmulatedAmx) {
+    Target target = cpu("native");
+    std::erase_if(target.cpu_features,
+                  [](const std::string& feature) { return feature.starts_with("amx"); });
+    target.matrix_tile = kAmxTile;
+    return target;
+  }
   std::vector<std::string> features;
   for (const Profile& profile : x86_profiles()) {
     features = concatenated(features, profile.added_features);
@@ -104,14 +118,38 @@ const GpuCapabilities& Target::gpu() const {
 ContractionPlan plan_contraction(const Target& target, Precision precision,
                                  const ContractionSize& size) {
   if (target.is_gpu()) return plan_gpu_contraction(target.gpu(), size);
-  // Small products gain nothing from splitting, and often carry coordinates that must stay exact.
+  // Small products gain nothing from a matrix unit, and often carry coordinates that must stay
+  // exact.
+  // Converting the right operand at run time takes more rows to pay for.
   const auto [m, n, k] = size.extents;
-  const bool large = m >= 16 && n >= 32 && k >= 64;
-  if (target.bfloat16_tile && precision != Precision::Exact && size.type == DType::F32 &&
-      size.by_weight_matrix && large) {
-    return {*target.bfloat16_tile, OperandFormat::SplitFloat};
+  const bool large = m >= (size.by_weights ? 16 : 64) && n >= 32 && k >= 64;
+  if (target.matrix_tile && size.may_convert && large) {
+    const TileShape tile = *target.matrix_tile;
+    if (size.of_bytes) return {{tile.m, tile.n, 2 * tile.k}, OperandFormat::ByteTiles};
+    // A thin layer has few channels to average its rounding over, and gains little from it.
+    const bool rounds =
+        precision == Precision::Fast && (!size.by_weights || std::min(n, k) >= 192 || k >= 1024);
+    if (size.type == DType::F32 && precision != Precision::Exact)
+      return {tile, rounds ? OperandFormat::Rounded : OperandFormat::SplitFloat};
   }
-  return {choose_register_tile(target, size), OperandFormat::Plain};
+  TileShape tile = choose_register_tile(target, size);
+  if (!size.of_bytes) return {tile, OperandFormat::Plain};
+  tile.k = target.has("avx512vnni") ? 4 : 2;
+  return {tile, OperandFormat::ByteDots};
+}
+
+TileShape tile_for_few_rows(const Target& target, const TileShape& planned,
+                            const ContractionSize& size) {
+  if (is_matrix_tile(target, planned) || size.extents.m >= planned.m) return planned;
+  TileShape tile{size.extents.m, planned.n, planned.k};
+  if (target.is_gpu())
+    return {static_cast<int64_t>(std::bit_ceil<uint64_t>(tile.m)), tile.n, tile.k};
+  // Several panels at once give the additions enough sums to overlap.
+  const int64_t panels = size.by_weights ? ceil_div(size.extents.n, planned.n) : 1;
+  for (int64_t count = 2; count * tile.m * planned.n <= 4 * target.lanes(size.type); ++count) {
+    if (panels % count == 0) tile.n = count * planned.n;
+  }
+  return tile;
 }
 
 }  // namespace weft

@@ -31,6 +31,7 @@ struct Target {
   /// This target, for code on the given device.
   Target on(const VirtualDevice& device) const;
   bool is_gpu() const { return kind == DeviceKind::Vulkan; }
+  bool has(std::string_view cpu_feature) const { return contains(cpu_features, cpu_feature); }
   /// The chosen GPU, or else this machine's first.
   const GpuCapabilities& gpu() const;
 
@@ -44,25 +45,33 @@ struct Target {
   bool has_cheap_masks = false;
   /// The cache that one core has to itself.
   int64_t cache_bytes = 256 << 10;
-  /// The tile of a matrix unit that multiplies bfloat16 and sums in float32.
-  std::optional<TileShape> bfloat16_tile;
+  /// The tile of a matrix unit that multiplies bfloat16. For bytes it is twice as deep.
+  std::optional<TileShape> matrix_tile;
 };
 
 /// A contraction as a matrix product. Symbolic extents count as a typical size.
 struct ContractionSize {
   DType type;
   TileShape extents;
-  /// Whether the right operand is a weight matrix: constant, with one reduction axis.
-  bool by_weight_matrix;
-  int64_t batch;
+  int64_t batch = 1;
   /// The extent of the last reduction axis, and whether it is a constant.
-  int64_t last_depth;
-  bool is_static;
+  int64_t last_depth = 1;
+  bool is_static = false;
+  /// Whether it multiplies unsigned by signed bytes.
+  bool of_bytes = false;
+  /// Whether the right operand is packed at compile time.
+  bool by_weights = false;
+  /// Whether the operands may be copied into another format: not a cache, a compressed weight, or
+  /// windows that would each need a copy.
+  bool may_convert = false;
 };
 
 enum class OperandFormat : uint8_t {
   Plain,
-  SplitFloat,  // Two bfloat16 halves for each float32.
+  SplitFloat,  // Two 16-bit halves for each float32, on a matrix unit.
+  Rounded,     // The upper of those alone.
+  ByteTiles,   // Bytes on a matrix unit.
+  ByteDots,    // Bytes in vector registers, where each lane sums tile.k neighbouring products.
 };
 
 struct ContractionPlan {
@@ -75,5 +84,21 @@ struct ContractionPlan {
 /// Chooses the register tile and operand format. The packing of the operands follows from them.
 ContractionPlan plan_contraction(const Target& target, Precision precision,
                                  const ContractionSize& size);
+
+/// Whether each thread should keep to its own rows, and take all of the right operand from its
+/// cache. If not, it keeps to its own columns, so that each comes from memory once.
+inline bool keeps_to_rows(const Target& target, int64_t right_bytes, int64_t row_tiles) {
+  return right_bytes <= target.cache_bytes / 2 && row_tiles >= 16;
+}
+
+/// A tile for when a product turns out to have fewer rows than `planned`. It reads the same
+/// packing.
+TileShape tile_for_few_rows(const Target& target, const TileShape& planned,
+                            const ContractionSize& size);
+
+/// Whether a tile is one for a matrix unit, and not for vector registers.
+inline bool is_matrix_tile(const Target& target, const TileShape& tile) {
+  return !target.is_gpu() && target.matrix_tile && tile.k >= target.matrix_tile->k;
+}
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 """ONNX's own node tests: those of the default domain, on plain tensors, that are not random."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,13 @@ REFUSED = dict(
     line.split(maxsplit=1)
     for line in (Path(__file__).parent / "refused.txt").read_text().splitlines()
     if not line.startswith("#")
+)
+
+
+# What a GPU leaves to the host: sequential work, and functions that Vulkan has no accurate form of.
+ON_HOST = re.compile(
+    "top_k|unique|nonzero|nonmaxsuppression|compress|scatter|maxunpool|det_|dft|stft"
+    "|mod_.*float|log_sum_exp|flexattention_double|pow_types_int.._float"
 )
 
 
@@ -39,7 +47,16 @@ def cases():
         yield pytest.param(name, marks=[pytest.mark.full] if index % 6 else [])
 
 
-@pytest.mark.parametrize("name", list(cases()))
+CASES = list(cases())
+
+
+def test_nearly_all_pass_and_most_wholly_on_a_gpu():
+    passing = [case.values[0] for case in CASES if case.values[0] not in REFUSED]
+    assert len(passing) >= 0.98 * len(CASES)
+    assert sum(not ON_HOST.search(name) for name in passing) >= 0.9 * len(passing)
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_node(on_target, name):
     model = DATA / name / "model.onnx"
     graph = onnx.load(model).graph
@@ -50,6 +67,7 @@ def test_node(on_target, name):
         assert REFUSED[name] in on_target.refusal(*arguments)
         return
     on_target.call(*arguments)
+    assert not on_target.notes or ON_HOST.search(name) or "--gpu" in on_target.options
     actual = np.load(on_target.folder / "outputs.npz")
     for index, value in enumerate(graph.output):
         tensor = onnx.load_tensor(DATA / name / f"test_data_set_0/output_{index}.pb")

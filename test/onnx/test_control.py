@@ -92,3 +92,32 @@ def test_routines_survive_as_text(weft):
     model = make_model("y = Unique(x)", inputs)
     weft.call("compile", weft.save(model), "--stop-after", "fuse_kernels", "-o", "model.wir")
     assert_close(weft.run("model.wir", inputs), reference(model, inputs))
+
+
+def test_extents_that_the_data_decides(on_target):
+    """As in speech synthesis, where predicted durations give the length of the result."""
+    body = """a = Abs(x) d = ReduceSum<keepdims=0>(a) n = Cast<to=7>(d) steps = Range(zero, n, one)
+        start = ArgMax(x) tail = Slice(x, start, end) count = Unsqueeze(n, first)
+        shape = Concat<axis=0>(count, two) grid = Expand(d, shape)"""
+    weights = {"zero": 0, "one": 1, "end": [2**63 - 1], "first": [0], "two": [2]}
+    model = make_model(body, {"x": random(20)}, weights, ["steps", "tail", "grid"])
+    serves(on_target, model, {"x": random(20)}, {"x": random(20, seed=1) * 9})
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_regions_with_samples_by_their_size(on_target, mode):
+    inputs = {"x": random(1, 3, 20, 24), "images": np.zeros(3, np.int64)}
+    inputs["regions"] = np.float32([[1, 2, 18, 9], [3, 3, 4, 4.5], [-2, 0, 23, 19]])
+    body = f'y = RoiAlign<output_height=2, output_width=3, mode="{mode}">(x, regions, images)'
+    serves(on_target, make_model(body, inputs), inputs)
+
+
+@pytest.mark.parametrize("found", ["NonZero(x)", "Cast<to=7>(all)"])
+def test_branches_whose_results_differ_in_shape(on_target, found):
+    """Detectors skip their last steps when nothing is found."""
+    body = f"""most = ReduceMax<keepdims=0>(x) c = Greater(most, zero) all = Unsqueeze(x, first)
+        y = If(c) <then_branch = a () => (p) {{ p = {found} }},
+                   else_branch = b () => (q) {{ q = Identity(none) }}>"""
+    weights = {"zero": np.float32(0), "first": [0], "none": np.zeros((1, 0), np.int64)}
+    model = make_model(body, {"x": random(4)}, weights)
+    serves(on_target, model, {"x": np.float32([1, 0, 3, 0])}, {"x": np.float32([-1, 0, 0, 0])})

@@ -71,3 +71,17 @@ def test_matmul_of_four_bit_weights(on_target, zero_points):
     weights["z"] = generator.integers(0, 256, (7, 2), np.uint8)
     body = f"y = com.microsoft.MatMulNBits<K=90, N=7, bits=4, block_size=32>(x, b, s{zero_points})"
     check(on_target, body, {"x": random(2, 3, 90)}, weights)
+
+
+def test_group_query_attention_appends_to_a_cache(on_target):
+    body = """y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>
+              (q, k, v, pk, pv, last, total)"""
+    inputs = {"q": random(1, 3, 64), "k": random(1, 3, 32), "v": random(1, 3, 32, seed=1)}
+    inputs |= {"last": np.int32([2]), "total": np.array(3, np.int32)}
+    past = dict.fromkeys(["pk", "pv"], random(1, 2, 0, 16))
+    symbols = dict.fromkeys(past, (1, 2, "past", 16))
+    model = make_model(body, inputs | past, outputs=["y", "nk", "nv"], symbols=symbols)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    expected = {"y": reference(model, inputs | past)["y"]}
+    assert_close(on_target.run(model, inputs, "--cache", "p?"), expected)
+    assert "cannot be a cache" in on_target.refusal("inspect", "model.onnx", "--cache", "k")

@@ -1,4 +1,7 @@
-"""Exports the benchmark suite to ONNX, each model beside an .npz of sample inputs.
+"""Exports networks to ONNX, each in a folder beside an .npz of sample inputs.
+
+model.onnx comes from PyTorch's current exporter, and torchscript.onnx from the older one.
+dynamic.onnx and dynamic_torchscript.onnx have dynamic axes, which other_inputs.npz tries.
 
 Weights are the published ones. Where the hub does not serve them, or with --random, the network
 keeps its seeded random initialisation, and a file named `random` in its folder says so.
@@ -6,161 +9,103 @@ keeps its seeded random initialisation, and a file named `random` in its folder 
 
 import argparse
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from decoders import DECODERS
+from networks import SMALL, SUITE, WIDE, Inputs, Network, tokens
+from quantize import QUANTIZED
 
-Inputs = dict[str, torch.Tensor]
-
-
-@dataclass
-class Network:
-    build: Callable[[bool], torch.nn.Module]  # The argument asks for published weights.
-    inputs: Callable[[], Inputs]
-
-
-class FirstOutput(torch.nn.Module):
-    """Gives a transformers model positional inputs and a single tensor as its result."""
-
-    def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
-        super().__init__()
-        self.model = model
-        self.names = names
-
-    def forward(self, *values: torch.Tensor) -> torch.Tensor:
-        result: torch.Tensor = self.model(**dict(zip(self.names, values, strict=True)))[0]
-        return result
+NETWORKS = SUITE | SMALL | DECODERS | WIDE
+FILES = ["torchscript.onnx", "model.onnx", "dynamic_torchscript.onnx", "dynamic.onnx"]
+# The hub's own ONNX files of MiniLM, with dynamic batch and length.
+HUB_FILES = {"minilm-hub": "onnx/model.onnx", "minilm-hub-int8": "onnx/model_quantized.onnx"}
 
 
-def image() -> Inputs:
-    return {"pixel_values": torch.randn(1, 3, 224, 224)}
-
-
-def tokens(batch: int = 1, length: int = 128) -> Inputs:
-    return {
-        "input_ids": torch.randint(1000, 30000, (batch, length)),
-        "attention_mask": torch.ones(batch, length, dtype=torch.int64),
-    }
-
-
-def audio() -> Inputs:
-    return {"input_features": torch.randn(1, 80, 3000)}
-
-
-def calibrated(model: torch.nn.Module) -> torch.nn.Module:
-    """Measures BatchNorm statistics, without which a random network's signal dies out."""
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0
-            torch.nn.init.ones_(module.bias)  # Centred on zero, each layer amplifies rounding.
-    with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
-    return model
-
-
-def vision(hub_name: str, torchvision_name: str) -> Network:
-    def build(published: bool) -> torch.nn.Module:
-        if published:
-            import timm
-
-            model: torch.nn.Module = timm.create_model(hub_name, pretrained=True)
-            return model
-        import torchvision
-
-        return calibrated(torchvision.models.get_model(torchvision_name))
-
-    return Network(build, image)
-
-
-def transformer(
-    hub_name: str, class_name: str, inputs: Callable[[], Inputs], part: str = "", **sizes: int
-) -> Network:
-    def build(published: bool) -> torch.nn.Module:
-        import transformers
-
-        kind = getattr(transformers, class_name)
-        model = kind.from_pretrained(hub_name) if published else kind(kind.config_class(**sizes))
-        model.config.use_cache = False
-        return FirstOutput(model.get_submodule(part), list(inputs()))
-
-    return Network(build, inputs)
-
-
-SUITE = {
-    "resnet50": vision("resnet50.a1_in1k", "resnet50"),
-    "mobilenetv2": vision("mobilenetv2_100.ra_in1k", "mobilenet_v2"),
-    "convnext-t": vision("convnext_tiny.fb_in1k", "convnext_tiny"),
-    "vit-b16": transformer("google/vit-base-patch16-224", "ViTForImageClassification", image),
-    "bert-base": transformer("google-bert/bert-base-uncased", "BertModel", tokens),
-    "minilm-l6": transformer(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "BertModel",
-        tokens,
-        hidden_size=384,
-        num_hidden_layers=6,
-        intermediate_size=1536,
-    ),
-    "distilgpt2": transformer("distilbert/distilgpt2", "GPT2LMHeadModel", tokens, n_layer=6),
-    "whisper-encoder": transformer("openai/whisper-tiny", "WhisperModel", audio, "encoder"),
-}
-HUB_FILE = "minilm-hub"  # The hub's own ONNX file, with dynamic batch and length.
-
-
-def export(name: str, folder: Path, random: bool) -> None:
+def build(network: Network, folder: Path, random: bool) -> torch.nn.Module:
     torch.manual_seed(0)
-    network = SUITE[name]
     try:
         model = network.build(not random)
     except OSError as error:
-        print(f"{name}: no published weights ({type(error).__name__}); using random ones")
+        print(f"{folder.name}: no published weights ({type(error).__name__}); using random ones")
         model, random = network.build(False), True
     if random:
         (folder / "random").touch()
-    inputs = network.inputs()
-    # OpenVINO refuses some files from the current exporter, and then gets the TorchScript one.
-    for file, current in (("torchscript.onnx", False), ("model.onnx", True)):
-        torch.onnx.export(
-            model.eval(),
-            tuple(inputs.values()),
-            folder / file,
-            input_names=list(inputs),
-            output_names=["output"],
-            dynamo=current,
-            verbose=False,
-        )
-    save_inputs(folder, inputs)
+    return model.eval()
 
 
-def download(folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
+def export_file(network: Network, model: torch.nn.Module, path: Path) -> None:
+    is_current = "torchscript" not in path.name
+    # An exporter takes an extent of 1 for a constant, so dynamic axes are traced at other sizes.
+    inputs = network.inputs(**network.other_sizes) if "dynamic" in path.name else network.inputs()
+    axes: dict[str, Any] = {}
+    if "dynamic" in path.name and is_current:
+        shapes = tuple(network.symbols[name] for name in inputs)
+        axes["dynamic_shapes"] = (shapes,) if hasattr(model, "names") else shapes
+    elif "dynamic" in path.name:
+        axes["dynamic_axes"] = network.symbols
+    torch.onnx.export(
+        model,
+        tuple(inputs.values()),
+        path,
+        input_names=list(inputs),
+        output_names=network.outputs,
+        dynamo=is_current,
+        verbose=False,
+        **axes,
+    )
 
+
+def save_inputs(path: Path, inputs: Inputs) -> None:
+    np.savez(path, allow_pickle=False, **{name: x.numpy() for name, x in inputs.items()})
+
+
+def export(name: str, root: Path, files: list[str], random: bool) -> None:
+    """Makes those of a model's files that are missing. A file's marker says that it is whole."""
+    folder = root / name
+    folder.mkdir(parents=True, exist_ok=True)
+    wanted = files if name in NETWORKS else ["model.onnx"]
+    missing = [file for file in wanted if not (folder / f".{file}").exists()]
+    if not missing:
+        return
     torch.manual_seed(0)
-    shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder)
-    save_inputs(folder, tokens() | {"token_type_ids": torch.zeros(1, 128, dtype=torch.int64)})
+    if name in HUB_FILES:
+        from huggingface_hub import hf_hub_download
 
-
-def save_inputs(folder: Path, inputs: Inputs) -> None:
-    np.savez(folder / "inputs.npz", allow_pickle=False, **{k: v.numpy() for k, v in inputs.items()})
+        shutil.copy(
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", HUB_FILES[name]), folder / "model.onnx"
+        )
+        types = {"token_type_ids": torch.zeros(1, 128, dtype=torch.int64)}
+        save_inputs(folder / "inputs.npz", tokens() | types)
+    elif name in QUANTIZED:
+        source, file, quantize = QUANTIZED[name]
+        export(source, root, [file], random)
+        quantize(root / source / file, folder / "model.onnx")
+        for shared in {"inputs.npz", "random"} & {path.name for path in (root / source).iterdir()}:
+            shutil.copy(root / source / shared, folder)
+    else:
+        network = NETWORKS[name]
+        model = build(network, folder, random)
+        save_inputs(folder / "inputs.npz", network.inputs())
+        save_inputs(folder / "other_inputs.npz", network.inputs(**network.other_sizes))
+        for file in missing:
+            export_file(network, model, folder / file)
+    for file in missing:
+        (folder / f".{file}").touch()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("models", nargs="*", default=[*SUITE, HUB_FILE])
+    parser.add_argument("models", nargs="*", default=[*NETWORKS, *HUB_FILES, *QUANTIZED])
+    parser.add_argument("--files", nargs="+", choices=FILES, help="default: all that tests need")
     parser.add_argument("--random", action="store_true", help="download nothing")
     arguments = parser.parse_args()
     for name in arguments.models:
-        folder = arguments.folder / name
-        if (folder / "inputs.npz").exists():  # Written last, so the export is whole.
-            continue
-        folder.mkdir(parents=True, exist_ok=True)
-        if name == HUB_FILE:
-            download(folder)
-        else:
-            export(name, folder, arguments.random)
+        files = arguments.files or (FILES[:2] if name in WIDE else FILES)
+        export(name, arguments.folder, files, arguments.random)
 
 
 if __name__ == "__main__":

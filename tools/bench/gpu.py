@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import torch
 from compare import print_row
-from export import SUITE, export
+from export import export
+from networks import SUITE
 from rival import median_ms
 
 

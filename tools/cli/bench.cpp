@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include <chrono>
+#include <fstream>
 #include <random>
 
 #include "cli/run.h"
@@ -33,11 +34,27 @@ std::vector<double> time_runs(double seconds, const std::function<void()>& run) 
   return times;
 }
 
+/// The most memory that this program has held. getrusage would count its parent's too.
+double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes / 1024;
+}
+
+void run_afresh(Session& session, std::span<const TensorView> inputs) {
+  if (session.cache_length() > 0) session.truncate_cache(0);
+  session.run(inputs);
+}
+
 /// One row for each kernel, with the median time of each of its launches summed. Slowest first.
 Json profile_kernels(Session& session, std::span<const TensorView> inputs, double seconds) {
   std::vector<std::vector<double>> samples;
   time_runs(seconds, [&] {
-    session.run(inputs);
+    run_afresh(session, inputs);
     samples.resize(session.profile().size());
     for (size_t index = 0; index < samples.size(); ++index)
       samples[index].push_back(session.profile()[index].seconds);
@@ -90,14 +107,16 @@ Json chrome_trace(std::span<const LaunchProfile> launches) {
 }  // namespace
 
 void benchmark(const Model& model, std::span<const TensorView> inputs,
-               const RunArguments& arguments) {
+               const RunArguments& arguments, double first_result_ms) {
   Session session(model, {.threads = arguments.threads});
-  const auto run = [&] { session.run(inputs); };
+  const auto run = [&] { run_afresh(session, inputs); };
   time_runs(arguments.seconds / 10, run);
   const std::vector<double> times = time_runs(arguments.seconds, run);
   Json report = {{"median_ms", percentile(times, 0.5)},
                  {"p99_ms", percentile(times, 0.99)},
-                 {"runs", times.size()}};
+                 {"runs", times.size()},
+                 {"first_ms", first_result_ms},
+                 {"peak_mb", peak_megabytes()}};
 
   if (arguments.profile || !arguments.trace.empty()) {
     session = Session(model, {.threads = arguments.threads, .profile = true});

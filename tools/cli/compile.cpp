@@ -50,6 +50,11 @@ void CompileArguments::add_options(CLI::App& command) {
   command.add_option("--bind", bindings, "Make an input a constant")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
+  command
+      .add_option("--cache", caches,
+                  "Keep the inputs that match between runs, and append to them in place")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
   command.add_option("--dump-ir", dump_ir, "Save the IR after every pass")->type_name("DIR");
   command.add_flag("--verify-each", verify_each, "Verify the IR after every pass");
 }
@@ -83,11 +88,12 @@ graph::Module read_model(const std::filesystem::path& path, const CompileArgumen
   if (artifact::is_artifact(file))
     fail("{} is an artifact already; give the model that it came from", path.string());
   if (is_graph_text(path)) {
-    if (!arguments.bindings.empty()) fail("--bind is for ONNX models; edit the graph IR instead");
+    if (!arguments.bindings.empty() || !arguments.caches.empty())
+      fail("--bind and --cache are for ONNX models; edit the graph IR instead");
     return in_context(path.string(),
                       [&] { return graph::parse(file.view(), weights_beside(path)); });
   }
-  onnx_import::Options options{sizes.shapes, sizes.dims, {}, available};
+  onnx_import::Options options{sizes.shapes, sizes.dims, {}, available, arguments.caches};
   for (const std::string& binding : arguments.bindings) {
     const auto [name, array] = split_assignment(binding);
     if (available.contains(name)) fail("input '{}' is given twice", name);
@@ -102,9 +108,9 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
                    const ShapeArguments& sizes, Arrays& available,
                    const std::function<void(const std::filesystem::path&)>& use) {
   if (artifact::is_artifact(Bytes::map_file(path)) || path.extension() == ".weft") {
-    if (!arguments.bindings.empty() || !arguments.placements.empty() || !arguments.tuning.empty() ||
-        arguments.target != "cpu" || arguments.cpu != "native" || arguments.gpu != "native" ||
-        arguments.precision != Precision::High) {
+    if (!arguments.bindings.empty() || !arguments.caches.empty() || !arguments.placements.empty() ||
+        !arguments.tuning.empty() || arguments.target != "cpu" || arguments.cpu != "native" ||
+        arguments.gpu != "native" || arguments.precision != Precision::High) {
       fail("{} is compiled already, so compile options cannot change it", path.string());
     }
     return use(path);

@@ -13,6 +13,7 @@ struct CompileArguments {
   std::string physical_gpu;  // The one that "native" reads.
   Precision precision = Precision::High;
   std::vector<std::string> bindings;
+  std::vector<std::string> caches;
   std::vector<std::string> placements;
   std::vector<std::string> skipped_passes;
   std::string tuning;

@@ -1,5 +1,6 @@
 #include "cli/run.h"
 
+#include <chrono>
 #include <cmath>
 
 #include "runtime/signature.h"
@@ -128,6 +129,8 @@ void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
 
 void execute(const RunArguments& arguments, const Front& front, bool is_benchmark) {
   Arrays inputs = read_inputs(arguments.inputs, front);
+  const auto start = std::chrono::steady_clock::now();
+  std::chrono::duration<double, std::milli> first_result{};
   const Model model = with_given_weights(front.load(arguments, inputs), inputs);
   if (is_benchmark) fill_missing_inputs(model, arguments.sizes, inputs);
   const std::vector<TensorView> views = arrange_inputs(model, inputs);
@@ -135,7 +138,9 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
     Session session(model, {.threads = arguments.threads});
     Arrays outputs;
     const TensorInfo* info = model.outputs().data();
-    for (const TensorView& view : session.run(views)) {
+    const std::span<const TensorView> results = session.run(views);
+    first_result = std::chrono::steady_clock::now() - start;
+    for (const TensorView& view : results) {
       const Array& array =
           outputs[info->name] = {view.type,
                                  {view.shape.begin(), view.shape.end()},
@@ -147,7 +152,7 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
     if (!arguments.output.empty()) write_npz(arguments.output, outputs);
     if (!arguments.expect.empty()) check_outputs(outputs, arguments);
   }
-  if (is_benchmark) benchmark(model, views, arguments);
+  if (is_benchmark) benchmark(model, views, arguments, first_result.count());
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ int run_program(int argc, char** argv, const std::string& description,
 
 /// Times runs, and prints what the arguments ask for.
 void benchmark(const Model& model, std::span<const TensorView> inputs,
-               const RunArguments& arguments);
+               const RunArguments& arguments, double first_result_ms);
 
 /// Adds seeded random arrays for the inputs that are not given.
 void fill_missing_inputs(const Model& model, const ShapeArguments& sizes, Arrays& inputs);

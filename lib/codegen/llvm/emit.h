@@ -26,8 +26,8 @@ llvm::Value* emit_operation(Builder& builder, Op op, DType result, DType operand
 /// is a vector and everything else stays a scalar. Guards become masks, so there are no branches.
 class ExprEmitter {
  public:
-  ExprEmitter(Builder& builder, llvm::Value* bad_index)
-      : builder_(builder), bad_index_(bad_index) {}
+  ExprEmitter(Builder& builder, const Target& target, llvm::Value* bad_index)
+      : builder_(builder), target_(target), bad_index_(bad_index) {}
 
   void define_symbol(const Expr& symbol, llvm::Value* value) { vars_[symbol] = {value, 0}; }
   void define_loop(const Axis& axis, llvm::Value* value, int depth);
@@ -65,6 +65,7 @@ class ExprEmitter {
   llvm::Value* value_of(const Expr& expr);
   llvm::Value* compute(const Expr& expr);
   llvm::Value* compare_lanes(const Expr& comparison);
+  llvm::Value* emit_dot(const Expr& sum);
   llvm::Value* check_index(llvm::Value* index, llvm::Value* extent);
   llvm::Value* load(const Expr& access);
   llvm::Value* reduce_lanes(const loop::Store& store);
@@ -80,6 +81,7 @@ class ExprEmitter {
   llvm::Type* memory_type(DType type);
 
   Builder& builder_;
+  const Target& target_;
   llvm::Value* bad_index_;
   llvm::Value* spare_ = nullptr;  // Takes the scalar accesses that a guard turns off.
   Simplifier facts_;

@@ -28,9 +28,14 @@ AmxEmitter::AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel&
     const auto* tile = stmt.as<loop::Tile>();
     if (tile == nullptr || tile->op != TileOp::MultiplyAdd) return;
     const loop::TileParts parts = loop::parts_of_tile(stmt);
-    const std::vector<Buffer> tiles = buffers_read(parts.store.value);
-    if (!target.bfloat16_tile || extents_of(parts.axes) != Shape(3, 2 * kRows) ||
-        mapped(tiles, &Buffer::type) != std::vector{DType::BF16, DType::BF16, DType::F32}) {
+    std::vector<Buffer> tiles = buffers_read(parts.store.value);
+    std::ranges::stable_partition(
+        tiles, [&](const Buffer& read) { return read != parts.store.target.buffer(); });
+    const std::vector<DType> types = mapped(tiles, &Buffer::type);
+    const bool has_instruction = types == std::vector{DType::BF16, DType::BF16, DType::F32} ||
+                                 types == std::vector{DType::U8, DType::I8, DType::I32};
+    if (!target.has("amx-tile") || !has_instruction ||
+        extents_of(parts.axes) != Shape{kRowBytes / size_of(types[0]), 2 * kRows, 2 * kRows}) {
       fail("the target has no instruction for the tiles of kernel @{}", kernel.name);
     }
     roles_.insert({{tiles[0], Role::Left}, {tiles[1], Role::Right}, {tiles[2], Role::Sums}});
@@ -65,8 +70,8 @@ std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::T
   const auto offset_at = [&](int at_row, int at_column) {
     return simplify(substitute(offset_of(access), {{row, at_row}, {column, at_column}}));
   };
-  // A row of the right operand's register interleaves two rows of the tile.
-  const int pair = role == Role::Right ? 2 : 1;
+  // A row of the right operand's register interleaves the rows of the tile that fill a word.
+  const int pair = role == Role::Right ? 4 / static_cast<int>(size_of(access.type())) : 1;
   const Expr stride = simplify(offset_at(pair, 0) - offset_at(0, 0));
   if (!simplify.proves(eq(offset_of(access),
                           offset_at(0, 0) + row / pair * stride + column * pair + row % pair))) {
@@ -116,8 +121,9 @@ void AmxEmitter::emit(const loop::Stmt& tile) {
       const int right = kFirstRight + sums % 2;
       load_if_pending(left);
       load_if_pending(right);
-      builder_.CreateIntrinsic(Intrinsic::x86_tdpbf16ps,
-                               {number, builder_.getInt8(left), builder_.getInt8(right)});
+      builder_.CreateIntrinsic(
+          is_float(parts.store.value.type()) ? Intrinsic::x86_tdpbf16ps : Intrinsic::x86_tdpbusd,
+          {number, builder_.getInt8(left), builder_.getInt8(right)});
     }
   }
 }

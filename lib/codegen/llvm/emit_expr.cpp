@@ -89,6 +89,9 @@ Value* ExprEmitter::compute(const Expr& expr) {
       guarded(builder_.CreateNot(args[0]), [&] { args.push_back(value_of(expr.arg(2))); });
       return emit_operation(builder_, Op::Select, expr.type(), expr.type(), alike(args));
     }
+    case Op::Add:
+      if (Value* sum = emit_dot(expr)) return sum;
+      break;
     case Op::Lt:
     case Op::Le:
       if (Value* mask = compare_lanes(expr)) return mask;
@@ -237,6 +240,8 @@ Value* ExprEmitter::reduce_lanes(const loop::Store& store) {
     terms = builder_.CreateSelect(mask, terms,
                                   splat(value_of(identity_of(update.op(), update.type()))));
   }
+  if (update.type() == DType::Bool && update.is(Op::Max))
+    return combine(value_of(store.target), builder_.CreateOrReduce(terms));
   for (int half = static_cast<int>(lanes_) / 2; half > 0; half /= 2) {
     terms = combine(builder_.CreateShuffleVector(terms, llvm::createSequentialMask(0, half, 0)),
                     builder_.CreateShuffleVector(terms, llvm::createSequentialMask(half, half, 0)));

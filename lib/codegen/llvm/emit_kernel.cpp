@@ -18,7 +18,7 @@ class KernelEmitter {
         target_(target),
         function_(function),
         builder_(llvm::BasicBlock::Create(function.getContext(), "entry", &function)),
-        exprs_(builder_, function.getArg(kBadIndex)),
+        exprs_(builder_, target, function.getArg(kBadIndex)),
         amx_(builder_, exprs_, kernel, target),
         scratch_(plan_scratch(kernel)) {}
 

@@ -12,6 +12,16 @@ Value* convert(Builder& builder, DType to, DType from, Value* x) {
   if (to == DType::Bool)
     return is_float(from) ? builder.CreateFCmpUNE(x, zero) : builder.CreateICmpNE(x, zero);
   if (is_float(from) && is_float(to)) return builder.CreateFPCast(x, type);
+  if (from == DType::F32 && size_of(to) < 4) {
+    // LLVM would saturate lane by lane.
+    const auto limit = [&](double side) {
+      return llvm::ConstantFP::get(x->getType(), Scalar::of_real(to, side).real());
+    };
+    if (is_signed_integer(to)) x = builder.CreateSelect(builder.CreateFCmpUNO(x, x), zero, x);
+    x = builder.CreateSelect(builder.CreateFCmpOGT(x, limit(-INFINITY)), x, limit(-INFINITY));
+    x = builder.CreateSelect(builder.CreateFCmpOLT(x, limit(INFINITY)), x, limit(INFINITY));
+    return builder.CreateTrunc(builder.CreateFPToSI(x, type->getWithNewBitWidth(32)), type);
+  }
   if (is_float(from)) {
     return builder.CreateIntrinsic(
         is_signed_integer(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {type, x->getType()},

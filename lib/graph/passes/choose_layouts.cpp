@@ -1,30 +1,11 @@
 #include "arith/simplify.h"
+#include "graph/packing.h"
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
 namespace {
 
 using AxisGroups = std::vector<std::vector<Axis>>;
-
-/// How far `load` moves for a step along `axis`, on average and at typical sizes.
-double average_stride(const Expr& load, const Axis& axis) {
-  const int64_t steps = std::max<int64_t>(typical_size(axis.extent) - 1, 1);
-  const Expr offset = offset_of(load);
-  const Expr distance = Expr::make(Op::Abs, {substitute(offset, {{axis.var, steps}}) - offset});
-  return static_cast<double>(typical_size(distance)) / static_cast<double>(steps);
-}
-
-/// Sorts axes into the order in which they lie in the memory that `load` reads.
-void sort_by_stride(std::vector<Axis>& axes, const Expr& load) {
-  if (std::ranges::any_of(load.args(), &Expr::reads_memory)) return;
-  std::unordered_map<Expr, double> strides;
-  for (const Axis& axis : axes) {
-    if (!uses(load, axis.var)) return;
-    strides[axis.var] = average_stride(load, axis);
-  }
-  std::ranges::stable_sort(axes, std::greater(),
-                           [&](const Axis& axis) { return strides[axis.var]; });
-}
 
 /// Puts each axis in a group with the one before it, if `joins` says so.
 AxisGroups group_axes(const std::vector<Axis>& axes,
@@ -64,15 +45,17 @@ class LayoutChooser {
   void run(Function& function) {
     std::vector<Binding> body;
     std::unordered_set<Buffer> declared_order_needed;
+    std::unordered_set<Buffer> laid_out = weights_;
     for (const Result& result : function.results) declared_order_needed.insert(result.tensor);
     for (const Binding& binding : function.body) {
+      if (const auto* append = std::get_if<Append>(&binding.op)) laid_out.insert(append->rows);
       if (binding.formula() != nullptr) continue;
       for (const Buffer& operand : binding.operands()) declared_order_needed.insert(operand);
     }
 
     for (Binding& binding : function.body) {
       Formula* formula = binding.formula();
-      if (formula == nullptr || (formula->is_map() && weights_.contains(binding.tensor()))) {
+      if (formula == nullptr || (formula->is_map() && laid_out.contains(binding.tensor()))) {
         if (formula != nullptr) formula->value = read_from_memory(*formula);
         body.push_back(std::move(binding));
         continue;
@@ -140,11 +123,15 @@ class LayoutChooser {
   std::optional<Layout> choose_for_product(Formula formula) const {
     Expr left = formula.value.arg(0);
     Expr right = formula.value.arg(1);
-    if (!left.is(Op::Load) || !right.is(Op::Load) || formula.reduce_axes.empty())
-      return std::nullopt;
-    if (weights_.contains(left.buffer()) && !weights_.contains(right.buffer()))
-      std::swap(left, right);
+    const auto is_weight = [&](const Expr& side) {
+      return std::ranges::all_of(buffers_read(side),
+                                 [&](const Buffer& read) { return weights_.contains(read); });
+    };
+    if (is_weight(left) && !is_weight(right)) std::swap(left, right);
     formula.value = left * right;
+    left = without_cast(Expr(left));
+    if (!left.is(Op::Load) || !right.reads_memory() || formula.reduce_axes.empty())
+      return std::nullopt;
 
     std::vector<Axis> rows;
     std::vector<Axis> columns;

@@ -43,7 +43,9 @@ void eliminate_dead_code(Function& function) {
   std::unordered_set<Buffer> live;
   for (const Result& result : function.results) live.insert(result.tensor);
   const auto is_dead = [&](const Binding& binding) {
-    return !binding.call(Call::Kind::Measure) &&
+    // A loop checks that its values keep their shapes, which others rely on without reading them.
+    return !binding.call(Call::Kind::Measure) && !binding.call(Call::Kind::While) &&
+           !std::holds_alternative<Append>(binding.op) &&
            std::ranges::none_of(binding.results,
                                 [&](const Value& value) { return live.contains(value.tensor); });
   };

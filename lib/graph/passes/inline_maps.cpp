@@ -1,5 +1,6 @@
 #include "arith/simplify.h"
 #include "graph/binding_limit.h"
+#include "graph/packing.h"
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
@@ -10,11 +11,6 @@ constexpr int64_t kMostNodes = 300;
 
 bool only_moves(const Formula& map) {
   return map.value.is(Op::Load) && std::ranges::none_of(map.value.args(), &Expr::reads_memory);
-}
-
-/// Padding is a guard around a load, which a window can afford at every tap.
-bool only_pads(const Formula& map) {
-  return map.value.is(Op::If) && map.value.arg(1).is(Op::Load) && !map.value.arg(2).reads_memory();
 }
 
 bool same_size(const Shape& a, const Shape& b) { return simplify(product(a) - product(b)) == 0; }
@@ -45,6 +41,8 @@ class Inliner {
 
   void inline_single_uses() {
     run([&](const Binding& producer, const Binding& consumer) {
+      if (decompresses(producer) && !weights_.contains(consumer.tensor()))
+        return !consumer.formula()->is_map() || gathers_from(consumer, producer);
       return users_[producer.tensor()] == 1 && is_worth_inlining(producer, consumer);
     });
   }
@@ -62,15 +60,47 @@ class Inliner {
         if (!map.is_map() ||
             (!is_weight && producer.device().without_scope() != consumer.device().without_scope()))
           return false;
-        // A tiled contraction's operands have been packed on purpose. A GPU pads as it stages them.
-        const bool stages =
-            consumer.device().is_gpu() && !is_weight && (only_moves(map) || only_pads(map));
-        return (consumer.formula()->tile ? stages : wanted(producer, consumer)) &&
+        return (consumer.formula()->tile ? joins_staging(producer, consumer)
+                                         : wanted(producer, consumer)) &&
                inline_into(consumer, producer);
       };
       while (std::ranges::any_of(consumer.operands(), try_operand)) {
       }
     }
+  }
+
+  /// A tiled contraction's operands have been packed on purpose, except those that its kernel
+  /// stages.
+  bool joins_staging(const Binding& producer, const Binding& consumer) const {
+    const Formula& map = *producer.formula();
+    if (weights_.contains(producer.tensor())) return false;
+    if (consumer.device().is_gpu()) return only_moves(map) || only_pads(map);
+    const Expr& product = consumer.formula()->value;
+    return !without_cast(product.arg(0)).is(Op::Load) &&
+           loads_of(product.arg(1), producer.tensor()).empty() &&
+           (only_moves(map) ||
+            (users_.at(producer.tensor()) == 1 && !finishes_reduction(producer)));
+  }
+
+  /// Whether a map turns a large weight into one that is much larger.
+  bool decompresses(const Binding& binding) const {
+    constexpr int64_t kLeastBytes = 64 << 10;
+    const auto bytes = [](const Buffer& tensor) {
+      return typical_size(product(tensor.shape())) * size_of(tensor.type());
+    };
+    int64_t read = 0;
+    for (const Buffer& operand : binding.operands()) read += bytes(operand);
+    return weights_.contains(binding.tensor()) && read >= kLeastBytes / 8 &&
+           bytes(binding.tensor()) >= std::max(kLeastBytes, read * 3 / 2) &&
+           std::ranges::any_of(binding.operands(), [&](const Buffer& operand) {
+             return size_of(operand.type()) < size_of(binding.tensor().type());
+           });
+  }
+
+  static bool gathers_from(const Binding& consumer, const Binding& producer) {
+    return std::ranges::all_of(
+        loads_of(consumer.formula()->value, producer.tensor()),
+        [](const Expr& load) { return std::ranges::any_of(load.args(), &Expr::reads_memory); });
   }
 
   bool inline_into(Binding& consumer, const Binding& producer) {
@@ -115,6 +145,10 @@ class Inliner {
     const Shape& shape = producer.tensor().shape();
     if (user.is_contraction()) return false;
     if (weights_.contains(producer.tensor()) && !weights_.contains(consumer.tensor())) return false;
+    // A weight in narrow elements is the form worth keeping.
+    if (weights_.contains(producer.tensor()) &&
+        size_of(map.value.type()) < std::min<int64_t>(size_of(user.value.type()), 4))
+      return false;
     const std::vector<Expr> loads = loads_of(user.value, producer.tensor());
     if (loads.size() != 1) return false;
 

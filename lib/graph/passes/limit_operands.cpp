@@ -3,17 +3,10 @@
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
-namespace {
-
-/// How many buffers an expression needs bound. A checked index reports through one of its own.
-size_t buffers_needed(const Expr& expr) {
-  return buffers_read(expr).size() + (collect(expr, Op::CheckIndex).empty() ? 0 : 1);
-}
-
-}  // namespace
 
 void limit_operands(Function& function, const Target& target) {
   const BindingLimit limit(function, target);
+  const auto buffers_needed = [&](const Expr& expr) { return limit.buffers_needed({expr}); };
   std::vector<Binding> body;
   for (Binding& binding : function.body) {
     Formula* formula = binding.formula();
@@ -39,7 +32,8 @@ void limit_operands(Function& function, const Target& target) {
         part = path.back().first.arg(side);
       }
       if (buffers_needed(part) < 2 || ++parts > kMostParts) break;
-      const auto axes = formula->all_axes();
+      std::vector<Axis> axes = formula->all_axes();
+      std::erase_if(axes, [&](const Axis& axis) { return !uses(guarded(), axis.var); });
       body.push_back(binding.helper("part", {.axes = axes, .value = guarded()}));
       formula->value = body.back().tensor()(vars_of(axes));
       for (; !path.empty(); path.pop_back()) {

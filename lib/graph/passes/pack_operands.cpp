@@ -1,99 +1,98 @@
-#include "arith/math.h"
 #include "arith/simplify.h"
+#include "arith/visit.h"
+#include "graph/matrix_formats.h"
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
 namespace {
 
-/// One axis of a packed operand: its extent, and its index in the axes of the reader.
-struct PackedAxis {
-  Expr extent;
-  Expr index;
-};
-
-std::vector<PackedAxis> axes_used(const std::vector<Axis>& axes, const Expr& operand) {
-  std::vector<PackedAxis> used;
-  for (const Axis& axis : axes) {
-    if (uses(operand, axis.var)) used.push_back({axis.extent, axis.var});
-  }
-  return used;
-}
-
-class Packer {
+class OperandPacker {
  public:
-  Packer(const Function& function, const Target& target, Precision precision)
+  OperandPacker(const Function& function, const Target& target, Precision precision)
       : weights_(find_weights(function)), target_(target), precision_(precision) {}
 
   void run(Function& function) {
+    std::vector<Binding> body;
     for (Binding& binding : function.body) {
-      reader_ = &binding;
+      Packer packer(binding, body);
       Formula* formula = binding.formula();
+      if (std::holds_alternative<Append>(binding.op)) caches_.insert(binding.tensor());
       if (formula != nullptr && formula->is_contraction()) {
-        if (!formula->tile) pack_contraction(*formula);
+        if (!formula->tile) pack_contraction(*formula, target_.on(binding.device()), packer);
       } else if (formula != nullptr && !weights_.contains(binding.tensor())) {
-        transpose_weights(*formula);
+        transpose_weights(*formula, packer);
       }
-      body_.push_back(std::move(binding));
+      body.push_back(std::move(binding));
     }
-    function.body = std::move(body_);
+    function.body = std::move(body);
   }
 
  private:
-  /// Adds a map with the given axes, and returns the reader's load from it. An axis that the reader
-  /// indexes by a plain variable stands for that variable in what `element` returns.
-  Expr pack(const std::vector<PackedAxis>& layout,
-            const std::function<Expr(const std::vector<Expr>&)>& element) {
-    Formula map{.axes = make_axes(
-                    mapped(layout, [](const PackedAxis& axis) { return simplify(axis.extent); }))};
-    ExprMap kept;
-    for (size_t axis = 0; axis < layout.size(); ++axis) {
-      if (layout[axis].index.is(Op::Var)) kept[layout[axis].index] = map.axes[axis].var;
-    }
-    map.value = Simplifier(map.axes)(substitute(element(vars_of(map.axes)), kept));
-    body_.push_back(reader_->helper("packed", std::move(map)));
-    return body_.back().tensor()(mapped(layout, &PackedAxis::index));
+  bool is_weight(const Expr& operand) const {
+    return std::ranges::all_of(buffers_read(operand),
+                               [&](const Buffer& read) { return weights_.contains(read); });
   }
 
-  Expr copy_in_order(const std::vector<Axis>& axes, const Expr& operand) {
-    return pack(axes_used(axes, operand), [&](const auto&) { return operand; });
+  bool reads_cache(const Expr& operand) const {
+    return std::ranges::any_of(buffers_read(operand),
+                               [&](const Buffer& read) { return caches_.contains(read); });
   }
 
-  /// The operand at the given positions along some axes, and zero past their ends.
-  static Expr padded_at(const Expr& operand, const std::vector<Axis>& axes,
-                        const std::vector<Expr>& positions) {
-    Expr inside = boolean(true);
-    for (size_t axis = 0; axis < axes.size(); ++axis)
-      inside = inside & lt(positions[axis], axes[axis].extent);
-    return if_else(inside, substitute(operand, zip_map(vars_of(axes), positions)),
-                   constant(operand.type(), 0));
-  }
-
-  void pack_contraction(Formula& formula) {
-    if (formula.axes.size() < 2 || formula.reduce_axes.empty()) return;
-    const Expr right = formula.value.arg(1);
-    const Axis rows = formula.axes[formula.row_axis()];
-    const Axis columns = formula.axes.back();
-    const std::vector<Axis> outer(formula.axes.begin(), formula.axes.end() - 1);
-    const bool by_weight_matrix = right.is(Op::Load) && weights_.contains(right.buffer()) &&
-                                  formula.reduce_axes.size() == 1 && outer.size() == 1;
-    const TileShape extents{typical_size(rows.extent), typical_size(columns.extent),
-                            typical_size(product(extents_of(formula.reduce_axes)))};
+  ContractionSize measure(const Formula& formula, const std::optional<Windows>& windows) const {
+    const Expr& left = formula.value.arg(0);
+    const Expr& right = formula.value.arg(1);
     const Expr& depth = formula.reduce_axes.back().extent;
-    const int64_t batch =
-        std::max<int64_t>(typical_size(product(extents_of(outer))) / extents.m, 1);
-    const ContractionPlan plan =
-        plan_contraction(target_.on(reader_->device()), precision_,
-                         {formula.value.type(), extents, by_weight_matrix, batch,
-                          typical_size(depth), depth.as_integer().has_value()});
+    const auto is_load_of = [](const Expr& side, DType type) {
+      return side.is(Op::Cast) && side.arg(0).is(Op::Load) && side.arg(0).type() == type;
+    };
+    ContractionSize size{.type = formula.value.type(),
+                         .extents = {typical_size(formula.axes[formula.row_axis()].extent),
+                                     typical_size(formula.axes.back().extent),
+                                     typical_size(product(extents_of(formula.reduce_axes)))},
+                         .last_depth = typical_size(depth),
+                         .is_static = depth.as_integer().has_value(),
+                         .of_bytes = formula.value.type() == DType::I32 &&
+                                     is_load_of(left, DType::U8) && is_load_of(right, DType::I8),
+                         .by_weights = is_weight(right)};
+    size.batch = std::max<int64_t>(
+        typical_size(product(extents_of(formula.axes))) / size.extents.m / size.extents.n, 1);
+
+    // A copy for each window costs too much, unless they hardly overlap or the elements are bytes.
+    const Expr elements = product(mapped(axes_used(formula.all_axes(), left), &PackedAxis::extent));
+    const bool repeats =
+        typical_size(elements) > 2 * typical_size(product(buffers_read(left).back().shape()));
+    size.may_convert = (right.is(Op::Load) || size.of_bytes) && !reads_cache(right) &&
+                       (windows || !repeats || size.of_bytes);
+    return size;
+  }
+
+  void pack_contraction(Formula& formula, const Target& target, Packer& packer) {
+    if (formula.axes.size() < 2 || formula.reduce_axes.empty() ||
+        !formula.value.arg(0).reads_memory())
+      return;
+    constexpr int64_t kLeastChannels = 24;
+    auto windows = target.is_gpu() ? std::nullopt : find_windows(formula);
+    if (windows && typical_size(windows->channel.extent) < kLeastChannels) windows.reset();
+    const ContractionSize size = measure(formula, windows);
+    const ContractionPlan plan = plan_contraction(target, precision_, size);
     formula.tile = plan.tile;
-    if (plan.format == OperandFormat::SplitFloat) return split_operands(formula, plan.tile);
-    if (plan.splits > 1) return split_reduction(formula, plan.splits);
-    pack_panels(formula);
+    if (is_matrix_tile(target, plan.tile)) {
+      if (windows) return pack_matrix_windows(formula, *windows, plan, packer);
+      const auto [m, n, k] = size.extents;
+      const int64_t width = plan.format == OperandFormat::SplitFloat ? 4 : size.of_bytes ? 1 : 2;
+      return pack_matrix_tiles(
+          formula, plan,
+          !size.by_weights || keeps_to_rows(target, n * k * width, ceil_div(m, plan.tile.m)),
+          packer);
+    }
+    if (plan.format == OperandFormat::ByteDots) return pack_byte_dots(formula, packer);
+    if (plan.splits > 1) return split_reduction(formula, plan.splits, target, packer);
+    pack_panels(formula, target, packer);
   }
 
   /// Sums parts of the last reduction axis in a contraction of their own, and leaves `formula` to
   /// add them.
-  void split_reduction(Formula& formula, int64_t splits) {
+  void split_reduction(Formula& formula, int64_t splits, const Target& target, Packer& packer) {
     const Axis part{Expr::var("part"), splits};
     Formula partial = formula;
     Axis& depth = partial.reduce_axes.back();
@@ -101,93 +100,153 @@ class Packer {
     partial.axes.insert(partial.axes.begin(), part);
     partial.value = Simplifier(partial.all_axes())(
         substitute(partial.value, {{depth.var, part.var * depth.extent + depth.var}}));
-    pack_panels(partial);
-    body_.push_back(reader_->helper("partial", partial));
+    pack_panels(partial, target, packer);
     formula = {Formula::Kind::Reduce,
                formula.axes,
                {part},
                Op::Add,
-               body_.back().tensor()(vars_of(partial.axes))};
+               packer.add("partial", partial)(vars_of(partial.axes))};
   }
 
-  void pack_panels(Formula& formula) {
-    Expr left = formula.value.arg(0);
-    const Expr right = formula.value.arg(1);
-    const Axis columns = formula.axes.back();
-    const std::vector<Axis> outer(formula.axes.begin(), formula.axes.end() - 1);
-    // A GPU rearranges activations as it stages them.
-    const bool on_gpu = reader_->device().is_gpu();
-    if (on_gpu && !(right.is(Op::Load) && weights_.contains(right.buffer()))) return;
+  /// The left operand is read where it lies, unless the inner loop would have to divide to find it.
+  static bool lies_evenly(const Formula& formula, const Expr& load) {
+    return load.is(Op::Load) && std::ranges::all_of(formula.reduce_axes, [&](const Axis& axis) {
+             return formula.stride(load, axis).has_value();
+           });
+  }
 
-    // The left operand is read where it lies, unless the inner loop would have to divide to find
-    // it.
-    const auto is_linear = [&](const Axis& axis) { return formula.stride(left, axis).has_value(); };
-    if (!on_gpu && (!left.is(Op::Load) || !std::ranges::all_of(formula.reduce_axes, is_linear))) {
-      left = copy_in_order(formula.all_axes(), left);
+  /// Whether each panel of the given width is whole vectors of the operand's own memory.
+  static bool lies_in_panels(const Formula& formula, const Expr& operand, int64_t width) {
+    const Axis& columns = formula.axes.back();
+    const Axis panel{Expr::var("panel"), simplify(ceil_div(columns.extent, width))};
+    const Axis lane{Expr::var("lane"), width};
+    Simplifier simplify(concatenated(formula.all_axes(), {panel, lane}));
+    const Expr in_panels =
+        simplify(substitute(operand, {{columns.var, panel.var * width + lane.var}}));
+    return std::ranges::all_of(collect(in_panels, Op::Load), [&](const Expr& load) {
+      Expr fits = eq(offset_of(load), substitute(offset_of(load), {{lane.var, 0}}) + lane.var);
+      for (size_t axis = 0; axis < load.args().size(); ++axis) {
+        if (uses_any(load.arg(axis), {panel.var, lane.var}))
+          fits = fits & lt(load.arg(axis), load.buffer().shape()[axis]);
+      }
+      return !uses(load, lane.var) || simplify.proves(fits);
+    });
+  }
+
+  /// For how many steps of `var` an operand stays the same, as the scale of a block does.
+  static int64_t run_length(const Expr& operand, const Expr& var) {
+    int64_t longest = 1;
+    for (const Expr& division : collect(operand, Op::Div)) {
+      const Axis within{Expr::var("within"), division.arg(1)};
+      const int64_t run = within.extent.as_integer().value_or(1);
+      if (run > longest &&
+          !uses(Simplifier({within})(substitute(operand, {{var, var * run + within.var}})),
+                within.var))
+        longest = run;
     }
-    const int64_t width = formula.tile->n;
-    std::vector<PackedAxis> layout = axes_used(outer, right);
+    return longest;
+  }
+
+  /// [panel, reduction, column], with `group` neighbours along the last reduce axis side by side.
+  static Expr in_panels(const Formula& formula, const Expr& operand, int64_t group,
+                        Packer& packer) {
+    const Axis& columns = formula.axes.back();
+    const int64_t width = formula.tile.value_or(TileShape{}).n;
+    std::vector<PackedAxis> layout =
+        axes_used({formula.axes.begin(), formula.axes.end() - 1}, operand);
     const size_t panel = layout.size();
     layout.push_back({ceil_div(columns.extent, width), columns.var / width});
-    layout = concatenated(layout, axes_used(formula.reduce_axes, right));
-    layout.push_back({width, columns.var % width});
-    formula.value = left * pack(layout, [&](const auto& i) {
-                      return padded_at(right, {columns}, {i[panel] * width + i.back()});
-                    });
+    std::vector<std::pair<Expr, int64_t>> runs;
+    for (const PackedAxis& axis :
+         axes_used({formula.reduce_axes.begin(), formula.reduce_axes.end() - (group > 1 ? 1 : 0)},
+                   operand)) {
+      const int64_t run = runs.emplace_back(axis.index, run_length(operand, axis.index)).second;
+      layout.push_back({ceil_div(axis.extent, run), axis.index / run});
+    }
+    const Axis& depth = formula.reduce_axes.back();
+    if (group > 1) layout.push_back({ceil_div(depth.extent, group), depth.var / group});
+    layout.push_back(
+        {width * group, columns.var % width * group + (group > 1 ? depth.var % group : 0)});
+    return packer.pack(layout, [&](const auto& i) {
+      const Expr column = i[panel] * width + i.back() / group;
+      ExprMap steps;
+      for (size_t axis = 0; axis < runs.size(); ++axis)
+        steps[runs[axis].first] = i[panel + 1 + axis] * runs[axis].second;
+      if (group == 1) return padded_at(substitute(operand, steps), {columns}, {column});
+      return padded_at(operand, {columns, depth}, {column, i.end()[-2] * group + i.back() % group});
+    });
   }
 
-  /// Both operands become tiles of bfloat16 halves, the right one with pairs of rows interleaved.
-  /// The three terms come in the order that keeps one of the two tiles loaded between them.
-  void split_operands(Formula& formula, const TileShape& tile) {
-    const Axis m = formula.axes[0];
-    const Axis n = formula.axes[1];
-    const Axis k = formula.reduce_axes[0];
-    const Axis step{Expr::var("step"), simplify(ceil_div(k.extent, tile.k))};
-    const Axis term{Expr::var("term"), 3};
-    const Axis depth{Expr::var("k"), tile.k};
-    const auto half_of = [](const Expr& x, const Expr& half) {
-      const SplitFloat halves = split_float(x);
-      return select(eq(half, 0), halves.high, halves.low);
-    };
-    const Expr left = pack({{ceil_div(m.extent, tile.m), m.var / tile.m},
-                            {step.extent, step.var},
-                            {2, 1 - min(term.var, 1)},
-                            {tile.m, m.var % tile.m},
-                            {tile.k, depth.var}},
-                           [&](const auto& i) {
-                             const std::vector at = {i[0] * tile.m + i[3], i[1] * tile.k + i[4]};
-                             return half_of(padded_at(formula.value.arg(0), {m, k}, at), i[2]);
-                           });
-    const Expr right = pack({{ceil_div(n.extent, tile.n), n.var / tile.n},
-                             {step.extent, step.var},
-                             {2, term.var / 2},
-                             {tile.k / 2, depth.var / 2},
-                             {tile.n * 2, n.var % tile.n * 2 + depth.var % 2}},
-                            [&](const auto& i) {
-                              const std::vector at = {i[0] * tile.n + i[4] / 2,
-                                                      i[1] * tile.k + i[3] * 2 + i[4] % 2};
-                              return half_of(padded_at(formula.value.arg(1), {n, k}, at), i[2]);
-                            });
-    formula.reduce_axes = {step, term, depth};
-    formula.value = cast(DType::F32, left) * cast(DType::F32, right);
+  void pack_panels(Formula& formula, const Target& target, Packer& packer) {
+    const bool by_weights = is_weight(formula.value.arg(1));
+    // A GPU rearranges activations as it stages them.
+    if (target.is_gpu() && !by_weights) return;
+    if (!target.is_gpu() && by_weights && !formula.value.arg(1).is(Op::Load)) {
+      std::vector<Axis> axes = formula.reduce_axes;
+      split_at_divisions(formula, axes, 1);
+      formula.reduce_axes = axes;
+    }
+    Expr left = formula.value.arg(0);
+    Expr right = formula.value.arg(1);
+    if (!target.is_gpu() && !lies_evenly(formula, without_cast(left)))
+      left = packer.copy_in_order(formula.all_axes(), left);
+
+    const int64_t lanes = target.lanes(right.type());
+    for (const int64_t width : {formula.tile.value_or(TileShape{}).n, 2 * lanes, lanes}) {
+      if (!reads_cache(right) || !lies_in_panels(formula, right, width)) continue;
+      formula.tile = {formula.tile.value_or(TileShape{}).m, width, 1};
+      formula.value = left * right;
+      return;
+    }
+    // A compressed weight keeps its parts, each in panels of its own.
+    const std::vector<Expr> loads = collect(right, Op::Load);
+    ExprMap packed;
+    for (const Expr& part : by_weights&& is_compressed(right) ? loads : std::vector{right}) {
+      if (part == right || uses(part, formula.axes.back().var))
+        packed[part] = in_panels(formula, part, 1, packer);
+    }
+    formula.value = left * substitute(right, packed);
   }
 
-  void transpose_weights(Formula& formula) {
+  /// Bytes whose products a vector instruction sums in fours, or in pairs once they are 16 bits
+  /// wide.
+  static void pack_byte_dots(Formula& formula, Packer& packer) {
+    const int64_t group = formula.tile.value_or(TileShape{}).k;
+    const DType type = group == 2 ? DType::I16 : DType::U8;
+    const Expr right = in_panels(formula, formula.value.arg(1).arg(0), group, packer);
+    const Axis depth = formula.reduce_axes.back();
+    Expr left = formula.value.arg(0).arg(0);
+    if (lies_evenly(formula, left) && formula.stride(left, depth) == Expr(1) &&
+        simplify(depth.extent % group) == 0) {
+      const std::vector<Axis> axes = make_axes(left.buffer().shape());
+      if (type != left.type())
+        left =
+            packer.add("wider", {.axes = axes, .value = cast(type, left.buffer()(vars_of(axes)))})(
+                left.args());
+    } else {
+      formula.reduce_axes.back().extent = simplify(ceil_div(depth.extent, group) * group);
+      left = packer.copy_in_order(formula.all_axes(),
+                                  cast(type, padded_at(left, {depth}, {depth.var})));
+    }
+    formula.value = cast(DType::I32, left) * cast(DType::I32, right);
+  }
+
+  void transpose_weights(Formula& formula, Packer& packer) {
     if (formula.axes.empty()) return;
-    const auto is_weight = [&](const Expr& load) {
+    const auto loads_weight = [&](const Expr& load) {
       return load.is(Op::Load) && weights_.contains(load.buffer());
     };
     // The activations decide which way a reduction is vectorised, and the weights follow.
     Formula activations = formula;
     activations.value = rewrite(formula.value, [&](const Expr& node) {
-      return is_weight(node) ? constant(node.type(), 1) : node;
+      return loads_weight(node) ? constant(node.type(), 1) : node;
     });
     const std::vector<Axis> order = activations.reduces_rows()
                                         ? formula.all_axes()
                                         : concatenated(formula.reduce_axes, formula.axes);
     Simplifier simplify(order);
     for (const Expr& load : collect(formula.value, Op::Load)) {
-      if (!is_weight(load) || std::ranges::any_of(load.args(), &Expr::reads_memory)) continue;
+      if (!loads_weight(load) || std::ranges::any_of(load.args(), &Expr::reads_memory)) continue;
       const auto stride = formula.stride(load, order.back());
       if (stride == Expr(0) || stride == Expr(1)) continue;
       // A copy must be no larger, and must not read what a guard keeps the formula from reading.
@@ -197,21 +256,28 @@ class Packer {
         safe = safe & le(0, load.arg(axis)) & lt(load.arg(axis), load.buffer().shape()[axis]);
       }
       if (simplify.proves(safe))
-        formula.value = substitute(formula.value, {{load, copy_in_order(order, load)}});
+        formula.value = substitute(formula.value, {{load, packer.copy_in_order(order, load)}});
     }
   }
 
+  /// Whether it is arithmetic on loads that need no guard.
+  static bool is_compressed(const Expr& operand) {
+    return collect(operand, Op::If).empty() &&
+           std::ranges::none_of(collect(operand, Op::Load), [](const Expr& load) {
+             return std::ranges::any_of(load.args(), &Expr::reads_memory);
+           });
+  }
+
   std::unordered_set<Buffer> weights_;
+  std::unordered_set<Buffer> caches_;
   const Target& target_;
   Precision precision_;
-  const Binding* reader_ = nullptr;
-  std::vector<Binding> body_;
 };
 
 }  // namespace
 
 void pack_operands(Function& function, const Target& target, Precision precision) {
-  Packer(function, target, precision).run(function);
+  OperandPacker(function, target, precision).run(function);
 }
 
 }  // namespace weft::graph

@@ -43,12 +43,26 @@ void insert_copies(Module& module);
 /// Puts each called function's body in the place of its call. Branches and loops keep theirs.
 void inline_calls(Module& module);
 
+/// Multiplies quantised tensors as the bytes that they are. Zero points and scales move to the
+/// sums.
+///
+///   sum(f32(%a[m, k] - z) * s * (f32(%b[k, n]) * t))
+///     =>    f32(sum(%a[m, k] * %b[k, n]) - z * sum(%b[k, n])) * (s * t)
+void multiply_bytes(Function& function);
+
+/// Has the model append to each cache in place, and takes the result that extends it out of the
+/// signature. Positions become the outermost axis, so that a cache grows at its end.
+///
+///   %all = map [h, t] if(t < $n, %past[h, t], %new[h, t - $n])    =>    %all = append %past, %rows
+void keep_caches(Module& module, const Target& target);
+
 /// Splits a map or reduction that reads more tensors than its device can bind, such as a long
 /// concatenation.
 void limit_operands(Function& function, const Target& target);
 
 /// Puts a map's formula in the place of its loads, where that repeats no work. A map that only
-/// moves elements always goes; one that finishes a reduction stays, to become its epilogue.
+/// moves elements always goes, and so does one that decompresses a large weight. One that finishes
+/// a reduction stays, to become its epilogue.
 ///
 ///   %t = map [i, j] %x[j, i]
 ///   %y = map [i, j] exp(%t[i, j])    =>    %y = map [i, j] exp(%x[j, i])
@@ -64,6 +78,16 @@ void fold_scales(Function& function);
 /// axis and its columns last, which for a convolution is channels-last; every other value follows
 /// the operand that it reads most of. Only the results are put back in their declared order.
 void choose_layouts(Function& function);
+
+/// Makes two reductions of a long one that has few results, so that threads and lanes can share it.
+///
+///   reduce [] over [k < 65536] %x[k]    =>    reduce [] over [p < 16] (reduce [p] over [k < 4096]
+///   %x[p * 4096 + k])
+void split_reductions(Function& function);
+
+/// On a CPU with no matrix unit, computes 3 x 3 convolutions in tiles of 4 x 4 results, with 36
+/// products for each instead of 144. Results that are not finite are summed again directly.
+void use_winograd(Function& function, const Target& target, Precision precision);
 
 /// Gives each contraction a register tile, and its operands the packing and format that go with it.
 /// Transposes the weights that other kernels would read against the grain.

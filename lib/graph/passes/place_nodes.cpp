@@ -1,4 +1,4 @@
-#include <fnmatch.h>
+
 
 #include "graph/passes/passes.h"
 
@@ -11,9 +11,7 @@ void place_nodes(Module& module, const std::vector<Placement>& placements,
   const auto place = [&](VirtualDevice& device, const Location& names) {
     for (size_t index = 0; index < placements.size(); ++index) {
       const std::string& glob = placements[index].glob;
-      if (std::ranges::none_of(names, [&](const std::string& name) {
-            return name == glob || fnmatch(glob.c_str(), name.c_str(), 0) == 0;
-          }))
+      if (std::ranges::none_of(names, [&](const std::string& name) { return matches(glob, name); }))
         continue;
       device = placements[index].device;
       used[index] = true;

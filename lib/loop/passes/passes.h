@@ -39,6 +39,22 @@ void share_buffers(Kernel& kernel);
 ///   allocate %t: f32[64, 16] shared    =>    %t: f32[64, 20]
 void pad_shared_buffers(Kernel& kernel);
 
+/// On a CPU, tests the guard of a sum's terms once, if it is the same for all of them.
+///
+///   for k reduces { %s[] = %s[] + if(%c[], %x[k], 0.0) }    =>    if %c[] { for k ... }
+void skip_idle_sums(Kernel& kernel, const Target& target);
+
+/// On a CPU, has each row of a local buffer start on a vector.
+///
+///   allocate %t: f32[32, 197]    =>    %t: f32[32, 200]
+void align_rows(Kernel& kernel, const Target& target);
+
+/// On a CPU, takes the last iteration out of an inner loop if the others then need no mask.
+///
+///   for o < 13 { for i < min(197 - o * 16, 16) vectorized ... }    =>    for o < 12 { for i < 16
+///   ... }  for i < 5 ...
+void peel_tails(Kernel& kernel, const Target& target);
+
 /// Turns tile operations into unrolled vector loops, unless the target has a matrix unit for them.
 void lower_tiles(Kernel& kernel, const Target& target);
 

@@ -21,7 +21,8 @@ int64_t Recording::staging_bytes(const Frame& frame, Segment segment) {
   int64_t bytes = 0;
   for (uint32_t step = segment.begin; step < segment.end; ++step) {
     const artifact::Copy* copy = frame.copy_at(step);
-    if (copy != nullptr && !frame.callers_memory(*copy))
+    if (copy != nullptr && copy->from()->device() != copy->to()->device() &&
+        !frame.callers_memory(*copy))
       bytes += aligned(frame.bytes(*copy->from()));
   }
   return bytes;
@@ -33,6 +34,7 @@ Recording::Recording(Device& device, const Frame& frame, Segment segment, Buffer
       segment_(segment),
       registers_(frame.registers),
       arena_(std::move(arena)),
+      caches_(mapped(frame.caches, &CacheMemory::buffer)),
       staging_(std::move(staging)),
       commands_(device) {
   allocate_for_launches(frame);
@@ -83,8 +85,10 @@ void Recording::allocate_for_launches(const Frame& frame) {
 void Recording::record(const Frame& frame, const artifact::Copy& copy) {
   const int64_t bytes = frame.bytes(*copy.from());
   const bool uploads = copy.from()->device() == 0;
-  const Place own{arena_, frame.registers[(uploads ? copy.to() : copy.from())->index()]};
-  Place other = callers_memory_.emplace_back(&copy, frame.callers_memory(copy)).second;
+  const Place own = frame.on_device(*(uploads ? copy.to() : copy.from()), arena_);
+  Place other = copy.from()->device() == copy.to()->device()
+                    ? frame.on_device(*copy.to(), arena_)
+                    : callers_memory_.emplace_back(&copy, frame.callers_memory(copy)).second;
   if (bytes == 0) return;
   if (!other) {
     other = {staging_, std::exchange(staging_used_, staging_used_ + aligned(bytes))};
@@ -126,8 +130,7 @@ void Recording::record(const Frame& frame, const artifact::Launch& launch) {
     } else if (context.weights[index]) {
       pass(argument, context.weights[index], frame.bytes(address));
     } else {
-      accesses.push_back({{arena_, frame.registers[address.index()]},
-                          bound_range(frame.bytes(address)),
+      accesses.push_back({frame.on_device(address, arena_), bound_range(frame.bytes(address)),
                           argument.written()});
       pass(argument, accesses.back().place, frame.bytes(address));
     }
@@ -214,6 +217,10 @@ bool Recording::serves(const Frame& frame, Segment segment) const {
     return frame.callers_memory(*entry.first) == entry.second;
   };
   return segment == segment_ && frame.registers == registers_ &&
+         std::ranges::equal(frame.caches, caches_,
+                            [](const CacheMemory& now, const Buffer& then) {
+                              return now.buffer().handle() == then.handle();
+                            }) &&
          std::ranges::all_of(callers_memory_, is_unmoved) &&
          std::ranges::all_of(host_values_, [&](const auto& value) {
            return value.second ==
@@ -231,7 +238,7 @@ void Recording::run(const Frame& frame, double start_seconds,
     if (constants_.data()[offset] != 0) report_bad_index(*launch);
   }
   for (const auto& [host, offset] : downloads_)
-    std::memcpy(frame.in_arena(*host), staging_.data() + offset, frame.bytes(*host));
+    std::memcpy(frame.writable(*host), staging_.data() + offset, frame.bytes(*host));
 
   if (stamps_ == 0) return;
   std::vector<uint64_t> ticks(stamps_);

@@ -49,6 +49,7 @@ class Recording {
   std::vector<int64_t> registers_;
   std::vector<std::pair<const artifact::Address*, std::string>> host_values_;
   Buffer arena_;
+  std::vector<Buffer> caches_;
   Buffer staging_;
   Buffer
       constants_;  // A status word for each launch that checks, and the scalars too large to push.

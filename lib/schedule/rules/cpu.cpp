@@ -11,9 +11,25 @@ namespace {
 constexpr int64_t kLeastParallelWork = 8192;
 /// Enough tasks to keep the threads of a large machine even.
 constexpr int64_t kEnoughTasks = 32;
+constexpr int64_t kMostChunkTiles = 8;
 
 void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
   if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
+}
+
+/// A matrix unit loads its tiles from memory, so what is not there yet must be put there.
+bool stages_left(const Formula& formula, const Target& target) {
+  const TileShape tile = formula.tile.value_or(TileShape{});
+  const Expr& left = without_cast(formula.value.arg(0));
+  const Axis& rows = formula.axes[formula.row_axis()];
+  if (!is_matrix_tile(target, tile)) return false;
+  if (!left.is(Op::Load)) return true;
+  const bool is_packed = left.args().back() == formula.reduce_axes.back().var &&
+                         left.buffer().shape().back() == tile.k;
+  const bool is_tiled = contains(left.args(), rows.var % tile.m);
+  const bool lies_evenly =
+      formula.stride(left, rows) && formula.stride(left, formula.reduce_axes.back()) == Expr(1);
+  return !(is_packed && is_tiled) && !(lies_evenly && simplify(rows.extent % tile.m) == 0);
 }
 
 /// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel
@@ -24,7 +40,10 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   const auto stage = as_one_stage(schedule);
   if (!stage) return false;
   const TileShape tile = *formula.tile;
-  const Buffer right = buffers_read(formula.value.arg(1)).back();
+  const auto bytes_of = [](const Buffer& buffer) {
+    return typical_size(product(buffer.shape())) * size_of(buffer.type());
+  };
+  const Buffer right = std::ranges::max(buffers_read(formula.value.arg(1)), {}, bytes_of);
 
   std::vector<Loop> batch = schedule.loops(stage->block);
   const Loop outermost_step = batch[formula.axes.size()];
@@ -37,33 +56,60 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   for (const Loop& loop : batch) batch_size *= schedule.size(loop);
   const int64_t panels = ceil_div(typical_size(formula.axes.back().extent), tile.n);
   const int64_t row_tiles = ceil_div(schedule.size(rows), tile.m);
-  const int64_t right_bytes = typical_size(product(right.shape())) * size_of(right.type());
+  const int64_t right_bytes = bytes_of(right);
   const int64_t panel_bytes = right_bytes / panels / batch_size;
 
-  // If the whole right operand fits the cache, a thread keeps to its rows, which it may have just
-  // written. Otherwise it keeps to its panels, so that each comes from memory once.
-  const bool by_rows = right_bytes / batch_size <= target.cache_bytes / 2 && row_tiles >= 16;
-  const int64_t wanted_chunks = ceil_div(kEnoughTasks, batch_size * (by_rows ? 1 : panels));
-  const int64_t chunk_tiles =
-      std::clamp<int64_t>(ceil_div(row_tiles, wanted_chunks), 1, by_rows ? 8 : 32);
-
-  // A panel that would crowd the cache is taken in blocks, with the sums in memory between them.
-  const int64_t blocks = ceil_div(panel_bytes, target.cache_bytes / 3);
+  // A compressed panel is worth expanding once if several tiles will use it.
+  const bool expands = !without_cast(formula.value.arg(1)).is(Op::Load) && row_tiles > 2;
+  const bool staged = stages_left(formula, target);
+  const bool by_rows =
+      staged || (!expands && keeps_to_rows(target, right_bytes / batch_size, row_tiles));
+  // A matrix unit outruns the shared cache. So if the rows do not fit the core's own, a block of
+  // them serves a group of panels.
+  const bool is_matrix = is_matrix_tile(target, tile);
+  const int64_t left_bytes = bytes_of(buffers_read(formula.value.arg(0)).back()) / batch_size;
+  const int64_t chunk_bytes = left_bytes / ceil_div(row_tiles, kMostChunkTiles);
+  int64_t group = 1;
+  for (int64_t count = 2;
+       count <= 4 && is_matrix && !by_rows && chunk_bytes > target.cache_bytes / 2; ++count) {
+    if (panels % (2 * count) == 0 && panels / count >= 8) group = count;
+  }
+  const int64_t wanted_chunks =
+      group > 1 ? 1 : ceil_div(kEnoughTasks, batch_size * (by_rows ? 1 : panels));
+  const int64_t chunk_tiles = std::clamp<int64_t>(ceil_div(row_tiles, wanted_chunks), 1,
+                                                  staged      ? 2
+                                                  : by_rows   ? 8
+                                                  : group > 1 ? kMostChunkTiles
+                                                              : 32);
+  // What would crowd the cache is taken in blocks, with the sums in memory between them.
+  const int64_t blocks = ceil_div(group > 1 ? chunk_bytes : panel_bytes, target.cache_bytes / 3);
   const int64_t steps = schedule.size(outermost_step);
   Loop depth_blocks;
-  if (blocks > 1 && row_tiles > 1 && schedule.extent(outermost_step).as_integer()) {
+  if (blocks > 1 && row_tiles > 1 && !staged && !expands &&
+      schedule.extent(outermost_step).as_integer()) {
     depth_blocks = schedule.split(outermost_step, ceil_div(steps, blocks)).outer;
   }
-  const auto [chunks, chunk] = schedule.split(rows, chunk_tiles * tile.m);
-  const TileLoops tiles = split_into_tiles(schedule, stage->block, chunk);
-  const std::vector<Loop> tasks =
-      by_rows ? std::vector{chunks, tiles.panels} : std::vector{tiles.panels, chunks};
-  schedule.reorder(tasks);
-  if (depth_blocks) schedule.reorder({depth_blocks, tiles.row_tiles});
 
+  const auto [chunks, chunk] = schedule.split(rows, chunk_tiles * tile.m);
+  const Loop groups =
+      group > 1
+          ? schedule.split(schedule.loop_of(stage->block, formula.axes.size() - 1), group * tile.n)
+                .outer
+          : Loop();
+  const TileLoops tiles = split_into_tiles(schedule, stage->block, chunk);
+  std::vector<Loop> tasks =
+      by_rows ? std::vector{chunks, tiles.panels} : std::vector{tiles.panels, chunks};
+  if (groups) tasks = {chunks, groups};
+  std::vector<Loop> within = {tiles.row_tiles};
+  if (groups) within.insert(within.begin(), tiles.panels);
+  if (depth_blocks) within.insert(within.begin(), depth_blocks);
+  schedule.reorder(concatenated(tasks, within));
+  if (staged) tasks.pop_back();
+  if (staged || expands)
+    stage_operand(schedule, stage->block, staged ? 0 : 1, tasks.back(), target);
   finish_tiles(schedule, *stage, depth_blocks ? tasks.back() : tiles.row_tiles, target);
-  if (!by_rows && row_tiles > 1)
-    schedule.prefetch(right, depth_blocks ? depth_blocks : tiles.panels);
+  if (!by_rows && !expands && row_tiles > 1)
+    schedule.prefetch(right, depth_blocks && !groups ? depth_blocks : tiles.panels);
   run_in_parallel(schedule, concatenated(batch, tasks), work);
   return true;
 }
@@ -176,6 +222,8 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
     const size_t rank = stage.block.rank();
     if (formula.tile) {
       const Loop rows = schedule.loop_of(stage.block, formula.row_axis());
+      if (stages_left(formula, target))
+        stage_operand(schedule, stage.block, 0, tasks.back(), target);
       finish_tiles(schedule, stage, split_into_tiles(schedule, stage.block, rows).row_tiles,
                    target);
     } else if (contains(across_lanes, stage.block)) {

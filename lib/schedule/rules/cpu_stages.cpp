@@ -24,6 +24,7 @@ std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const T
 
   std::vector<Loop> inner = {vectors};
   std::vector<Loop> unrolled;
+  int64_t copies = 1;
   const std::vector<Expr> loads = collect(formula.value, Op::Load);
   for (size_t axis = first; axis-- > 0;) {
     const auto has_stride = [&](const Axis& along, int stride) {
@@ -33,9 +34,12 @@ std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const T
       return has_stride(axes[axis], 1)(load) && !has_stride(axes.back(), 0)(load);
     };
     const Loop loop = outer[axis];
-    if (axes[axis].extent == 2 && unrolled.empty() &&
+    constexpr int64_t kMostCopies = 36;
+    const int64_t extent = axes[axis].extent.as_integer().value_or(INT32_MAX);
+    if (extent <= 6 && copies * extent <= kMostCopies &&
         std::ranges::all_of(loads, has_stride(axes[axis], 0))) {
-      unrolled.push_back(loop);  // Both iterations work on the same elements.
+      unrolled.push_back(loop);  // All iterations work on the same elements.
+      copies *= extent;
     } else if (inner.size() == 1 && std::ranges::any_of(loads, transposes)) {
       inner.push_back(loop);  // Finish the cache lines that a gather has brought in.
     } else {
@@ -86,6 +90,26 @@ void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& 
     if (copies > target.vector_registers || copies * nodes > kMostNodes) break;
     if (schedule.is_short(inner.back())) schedule.unroll(inner.back());
   }
+}
+
+void stage_operand(Schedule& schedule, const Buffer& block, size_t operand, const Loop& loop,
+                   const Target& target) {
+  const Buffer tiles = schedule.stage_tiles(block, operand, loop);
+  std::vector<Loop> own = loops_inside(schedule, tiles, loop);
+  const auto [vectors, lanes] = schedule.split(own.back(), target.lanes(tiles.type()));
+  own.pop_back();
+  // On the left, follow the source's rows. Two halves or two nibbles come from one load.
+  if (operand == 0) std::rotate(own.begin(), own.end() - 1, own.end());
+  std::vector<Loop> unrolled = {vectors};
+  if (!own.empty() && schedule.extent(own.back()) == 2) {
+    unrolled.push_back(own.back());
+    own.pop_back();
+  }
+  schedule.reorder(concatenated(concatenated(own, unrolled), {lanes}));
+  for (const Loop& inner : unrolled) {
+    if (schedule.is_short(inner) && schedule.size(inner) <= 4) schedule.unroll(inner);
+  }
+  schedule.vectorize(lanes);
 }
 
 void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, const Target& target) {

@@ -17,6 +17,10 @@ struct TileLoops {
 /// must come last among its spatial loops but for the columns.
 TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& rows);
 
+/// Evaluates an operand that is more than a load once for each iteration of `loop`, in vectors.
+void stage_operand(Schedule& schedule, const Buffer& block, size_t operand, const Loop& loop,
+                   const Target& target);
+
 /// Finishes a contraction whose loops are in their final order. The epilogue goes at `loop`.
 void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, const Target& target);
 

@@ -1,0 +1,67 @@
+#include "graph/variants.h"
+
+#include "arith/simplify.h"
+#include "arith/visit.h"
+
+namespace weft::graph {
+namespace {
+
+/// Puts numbers in the place of symbols, in a function of formulas.
+Function specialized(Function function, const ExprMap& numbers) {
+  const auto pinned = [&](const Expr& extent) { return simplify(substitute(extent, numbers)); };
+  std::unordered_map<Buffer, Buffer> tensors;
+  const auto pin = [&](Buffer& tensor) {
+    const Buffer old = tensor;
+    tensors[old] = tensor = Buffer(old.name(), old.type(), mapped(old.shape(), pinned));
+  };
+  for (Value& param : function.params) pin(param.tensor);
+  for (Binding& binding : function.body) {
+    binding.replace_operands([&](const Buffer& operand) { return tensors.at(operand); });
+    pin(binding.results.front().tensor);
+    Formula& formula = *binding.formula();
+    for (auto* axes : {&formula.axes, &formula.reduce_axes}) {
+      for (Axis& axis : *axes) axis.extent = pinned(axis.extent);
+    }
+    formula.value = substitute(formula.value, numbers);
+  }
+  for (Result& result : function.results) result.tensor = tensors.at(result.tensor);
+  return function;
+}
+
+}  // namespace
+
+std::optional<Variant> few_rows_variant(const Function& kernel, const Target& target) {
+  const auto is_tiled = [](const Binding& binding) {
+    return binding.formula() != nullptr && binding.formula()->tile;
+  };
+  const auto first = std::ranges::find_if(kernel.body, is_tiled);
+  if (first == kernel.body.end()) return std::nullopt;
+
+  ExprMap ones;
+  Expr condition = boolean(true);
+  for (const Expr& symbol :
+       collect(first->formula()->axes[first->formula()->row_axis()].extent, Op::Symbol)) {
+    ones[symbol] = 1;
+    condition = condition & eq(symbol, 1);
+  }
+  if (ones.empty()) return std::nullopt;
+
+  Variant variant{specialized(kernel, ones), condition};
+  variant.function.name += kFewRows;
+  bool differs = false;
+  for (Binding& binding : variant.function.body) {
+    if (!is_tiled(binding)) continue;
+    Formula& formula = *binding.formula();
+    const Expr& columns = formula.axes.back().extent;
+    const ContractionSize size{.type = formula.value.type(),
+                               .extents = {typical_size(formula.axes[formula.row_axis()].extent),
+                                           typical_size(columns), 0},
+                               .by_weights = columns.as_integer() && formula.axes.size() == 2};
+    const TileShape planned = *formula.tile;
+    formula.tile = tile_for_few_rows(target, planned, size);
+    differs = differs || formula.tile != planned;
+  }
+  return differs ? std::optional(variant) : std::nullopt;
+}
+
+}  // namespace weft::graph

@@ -1,0 +1,60 @@
+"""The formats of a matrix unit: on AMX where there is one, and emulated elsewhere."""
+
+import numpy as np
+import pytest
+from harness import assert_close, make_model, random, reference, relative_error
+
+ATTENTION = """k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k) p = Softmax(s) y = MatMul(p, x)"""
+
+
+def check(weft, body, inputs, weights, symbols=None):
+    model = make_model(body, inputs, weights, symbols=symbols)
+    expected = reference(model, inputs)
+    assert_close(weft.run(model, inputs), expected, 3e-5)
+    rounded = weft.run(model, inputs, "--precision", "fast")
+    assert 1e-4 < relative_error(rounded["y"], expected["y"]) < 1e-2
+
+
+@pytest.mark.parametrize("m, k, n", [(16, 64, 32), (77, 100, 45), (530, 70, 40)])
+@pytest.mark.parametrize("symbols", [None, {"x": ["m", None]}])
+def test_products(with_tiles, m, k, n, symbols):
+    weights = {"w": random(k, n), "b": random(n)}
+    check(with_tiles, "s = Gemm(x, w, b) y = Relu(s)", {"x": random(m, k)}, weights, symbols)
+
+
+@pytest.mark.parametrize(
+    "kernel, attributes",
+    [
+        ((40, 3, 3), "pads=[1, 1, 1, 1]"),
+        ((40, 3, 3), "pads=[1, 0, 2, 1], strides=[2, 2]"),
+        ((40, 3, 2), "dilations=[2, 3], strides=[1, 2]"),
+        ((40, 1, 5), "pads=[0, 2, 0, 2]"),
+        ((40, 2, 2), "strides=[2, 2]"),
+    ],
+)
+@pytest.mark.parametrize("symbols", [None, {"x": ["n", 30, 13, 15]}])
+def test_convolutions(with_tiles, kernel, attributes, symbols):
+    weights = {"v": random(40, 30, 1, 1), "w": random(48, *kernel), "b": random(48)}
+    body = f"h = Conv(x, v) r = Relu(h) y = Conv<{attributes}>(r, w, b)"
+    check(with_tiles, body, {"x": random(2, 30, 13, 15)}, weights, symbols)
+
+
+@pytest.mark.parametrize("symbols", [None, {"q": [3, "s", 64], "x": [3, "t", 64]}])
+def test_attention(with_tiles, symbols):
+    inputs = {"q": random(3, 77, 64) / 8, "x": random(3, 90, 64)}
+    check(with_tiles, ATTENTION, inputs, {}, symbols)
+
+
+@pytest.mark.parametrize("body", ["y = MatMul(x, w)", "y = Conv<pads=[1, 1, 1, 1]>(x, k)"])
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 3.4e38, 1e30, 1e-30])
+def test_extreme_values_give_what_exact_gives(on_every_unit, body, value):
+    x = random(1, 64, 16, 64)
+    if abs(value) <= 1e30:
+        x *= np.float32(value)
+    else:
+        x[0, 3, 5, 7] = x[0, 9, 12, 40] = value
+    weights = {"w": random(64, 64) / 16, "k": random(64, 64, 3, 3) / 16}
+    weights["w"][7, 1] = weights["k"][1, 3] = 0
+    model = make_model(body, {"x": x}, weights)
+    exact = on_every_unit.run(model, {"x": x}, "--precision", "exact")
+    assert_close(on_every_unit.run(model, {"x": x}), exact, 3e-5)
