@@ -135,15 +135,24 @@ Buffer resize_axis(Node& node, const Buffer& x, const Resizing& step, const std:
         node.opset < 11 ? "floor"
                         : node.choice("nearest_mode",
                                       {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-    const Buffer nearest = node.graph.map({step.to}, [&](const Indices& i) {
+    const auto position = [&](const Expr& index) {
       const Expr shift = real(rounding == "round_prefer_floor"  ? -0.5
                               : rounding == "round_prefer_ceil" ? 0.5
                                                                 : 0);
       const bool up = rounding == "round_prefer_floor" || rounding == "ceil";
-      return cast(DType::I32, inside(call(up ? Op::Ceil : Op::Floor, source(i[0]) + shift)));
-    });
+      return inside(call(up ? Op::Ceil : Op::Floor, source(index) + shift));
+    };
+    const Buffer nearest = node.graph.map(
+        {step.to}, [&](const Indices& i) { return cast(DType::I32, position(i[0])); });
+    // Most often each element is simply repeated, which needs no table.
+    constexpr int64_t kLongestChecked = 4096;
+    const int64_t length = step.to.as_integer().value_or(INT64_MAX);
+    const int64_t copies = length / std::max<int64_t>(step.from.as_integer().value_or(1), 1);
+    bool repeats = length <= kLongestChecked && copies > 0;
+    for (int64_t index = 0; repeats && index < length; ++index)
+      repeats = position(index) == index / copies;
     return node.graph.map(shape, [&](Indices i) {
-      i[step.axis] = cast(DType::I64, nearest({i[step.axis]}));
+      i[step.axis] = repeats ? i[step.axis] / copies : cast(DType::I64, nearest({i[step.axis]}));
       return x(i);
     });
   }

@@ -68,6 +68,7 @@ class ExprEmitter {
   llvm::Value* emit_dot(const Expr& sum);
   llvm::Value* check_index(llvm::Value* index, llvm::Value* extent);
   llvm::Value* load(const Expr& access);
+  llvm::Value* load_nearby(llvm::Type* element, const Place& place, llvm::Value* mask);
   llvm::Value* reduce_lanes(const loop::Store& store);
   llvm::Value* base_address(const Buffer& buffer, const Polynomial& offset);
   Place locate(const Expr& access);

@@ -185,9 +185,11 @@ Value* ExprEmitter::load(const Expr& access) {
     Value* zero = llvm::Constant::getNullValue(type);
     Value* mask = vector_mask();
     if (place.offsets != nullptr) {
-      value =
-          builder_.CreateMaskedGather(type, builder_.CreateGEP(element, place.base, place.offsets),
-                                      llvm::Align(size_of(access.type())), mask, zero);
+      value = load_nearby(element, place, mask);
+      if (value == nullptr)
+        value = builder_.CreateMaskedGather(type,
+                                            builder_.CreateGEP(element, place.base, place.offsets),
+                                            llvm::Align(size_of(access.type())), mask, zero);
     } else if (mask != nullptr && !place.whole_vector_is_safe) {
       value = builder_.CreateMaskedLoad(type, place.base, kAnyAddress, mask, zero);
     } else {
@@ -197,6 +199,37 @@ Value* ExprEmitter::load(const Expr& access) {
     value = builder_.CreateAlignedLoad(element, if_guard_holds(place.base), kAnyAddress);
   }
   return access.type() == DType::Bool ? builder_.CreateIsNotNull(value) : value;
+}
+
+/// Lanes at known small distances, as with a stride of 2, come from a longer load and a shuffle.
+Value* ExprEmitter::load_nearby(llvm::Type* element, const Place& place, Value* mask) {
+  const auto* known = llvm::dyn_cast<llvm::ConstantDataVector>(place.offsets);
+  if (known == nullptr) return nullptr;
+  std::vector<int> picks;
+  for (unsigned lane = 0; lane < lanes_; ++lane) {
+    if (known->getElementAsInteger(lane) >= static_cast<uint64_t>(4 * lanes_)) return nullptr;
+    picks.push_back(static_cast<int>(known->getElementAsInteger(lane)));
+  }
+  const int span = std::ranges::max(picks) + 1;
+  if (mask == nullptr && picks.front() == 0 && span <= lanes_ &&
+      std::has_single_bit<unsigned>(span))
+    return builder_.CreateShuffleVector(
+        builder_.CreateAlignedLoad(llvm::FixedVectorType::get(element, span), place.base,
+                                   kAnyAddress),
+        picks);
+
+  // Only what a lane wants is read. Index `lanes_` picks false.
+  std::vector<int> wanted_by(round_up(span, lanes_), static_cast<int>(lanes_));
+  for (int lane = 0; lane < lanes_; ++lane) {
+    if (std::exchange(wanted_by[picks[lane]], lane) != lanes_ && mask != nullptr) return nullptr;
+  }
+  Value* wanted = builder_.CreateShuffleVector(mask != nullptr ? mask : splat(builder_.getTrue()),
+                                               splat(builder_.getFalse()), wanted_by);
+  auto* type = llvm::FixedVectorType::get(element, wanted_by.size());
+  return builder_.CreateShuffleVector(
+      builder_.CreateMaskedLoad(type, place.base, kAnyAddress, wanted,
+                                llvm::Constant::getNullValue(type)),
+      picks);
 }
 
 void ExprEmitter::emit_store(const loop::Store& store) {

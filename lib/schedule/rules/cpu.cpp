@@ -125,11 +125,29 @@ bool schedule_column_reduction(Schedule& schedule, const Target& target, int64_t
   std::vector<Loop> outer = schedule.loops(stage->block);
   const std::vector<Loop> steps(outer.begin() + std::ssize(formula.axes), outer.end());
   outer.resize(formula.axes.size());
-  const auto [vectors, lanes] = schedule.split(outer.back(), target.lanes(formula.value.type()));
+  // Without windows there are no loads to share, and a longer piece of each row suits the caches.
+  const bool has_windows =
+      formula.axes.size() > 1 &&
+      std::ranges::any_of(collect(formula.value, Op::Add), [&](const Expr& sum) {
+        return !sum.reads_memory() && uses_any(sum, vars_of(formula.reduce_axes)) &&
+               uses(sum, formula.axes.end()[-2].var);
+      });
+  const bool gathers = std::ranges::any_of(collect(formula.value, Op::Load), [&](const Expr& load) {
+    return !formula.stride(load, formula.axes.back());
+  });
+  const int64_t width_of_lanes = target.lanes(formula.value.type());
+  const int64_t side_by_side =
+      has_windows || gathers
+          ? 1
+          : std::clamp<int64_t>(schedule.size(outer.back()) / width_of_lanes, 1, 8);
+  auto [vectors, lanes] = schedule.split(outer.back(), side_by_side * width_of_lanes);
   outer.pop_back();
-
   std::vector<Loop> unrolled;
-  if (!outer.empty()) {
+  if (side_by_side > 1) {
+    const SplitLoops piece = schedule.split(lanes, width_of_lanes);
+    unrolled.push_back(piece.outer);
+    lanes = piece.inner;
+  } else if (!outer.empty()) {
     int64_t width = target.vector_registers / 4;
     for (int64_t divisor = 4; divisor <= 8; ++divisor) {
       if (simplify(schedule.extent(outer.back()) % divisor) == 0) width = divisor;
@@ -233,7 +251,8 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
       const bool holds_partials = !formula.reduce_axes.empty() &&
                                   schedule.extent(lanes).as_integer() &&
                                   schedule.size(lanes) <= 4 * target.lanes(stage.block.type());
-      if (!holds_partials) lanes = schedule.split(lanes, target.lanes(stage.block.type())).inner;
+      if (!holds_partials)
+        lanes = schedule.split(lanes, lanes_for(schedule, stage.block, lanes, target)).inner;
       std::vector<Loop> steps = schedule.loops(stage.block);
       steps.erase(steps.begin(), steps.end() - std::ssize(formula.reduce_axes));
       schedule.reorder(concatenated(steps, {lanes}));

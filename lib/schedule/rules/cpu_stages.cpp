@@ -3,6 +3,19 @@
 #include "arith/math.h"
 
 namespace weft::schedule {
+int64_t lanes_for(const Schedule& schedule, const Buffer& block, const Loop& loop,
+                  const Target& target) {
+  const Expr value = schedule.formula(block).value;
+  const int64_t lanes = target.lanes(block.type());
+  if (std::ranges::all_of(std::array{Op::Exp, Op::Erf, Op::Tanh},
+                          [&](Op op) { return collect(value, op).empty(); }))
+    return lanes;
+  const int64_t size = schedule.size(loop);
+  return size >= 32 * lanes                             ? 4 * lanes
+         : size >= 8 * lanes || size % (2 * lanes) == 0 ? 2 * lanes
+                                                        : lanes;
+}
+
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target) {
   const Formula formula = schedule.formula(block);
   const std::vector<Axis>& axes = formula.axes;
@@ -20,7 +33,7 @@ std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const T
     outer.push_back(pieces.outer);
     piece = pieces.inner;
   }
-  const auto [vectors, lanes] = schedule.split(piece, target.lanes(block.type()));
+  const auto [vectors, lanes] = schedule.split(piece, lanes_for(schedule, block, piece, target));
 
   std::vector<Loop> inner = {vectors};
   std::vector<Loop> unrolled;
@@ -78,7 +91,7 @@ TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& 
 void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& loop,
                         const Target& target) {
   const Loop columns = schedule.loop_of(epilogue, epilogue.rank() - 1);
-  schedule.vectorize(schedule.split(columns, target.lanes(epilogue.type())).inner);
+  schedule.vectorize(schedule.split(columns, lanes_for(schedule, epilogue, columns, target)).inner);
 
   std::vector<Loop> inner = loops_inside(schedule, epilogue, loop);
   inner.pop_back();

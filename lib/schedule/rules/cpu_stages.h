@@ -5,6 +5,11 @@
 
 namespace weft::schedule {
 
+/// How many elements of a map to take at once along `loop`: a vector, or several if each is one
+/// long chain of operations, as an exponential is.
+int64_t lanes_for(const Schedule& schedule, const Buffer& block, const Loop& loop,
+                  const Target& target);
+
 /// Vectorises a map's last axis. Returns the loops that remain outside, outermost first.
 std::vector<Loop> vectorize_map(Schedule& schedule, const Buffer& block, const Target& target);
 
