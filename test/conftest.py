@@ -1,5 +1,5 @@
 import pytest
-from harness import MATRIX_UNIT, TARGETS, UNITS, Weft
+from harness import TARGETS, UNITS, Weft
 
 
 def pytest_addoption(parser):
@@ -33,6 +33,6 @@ def on_every_unit(request, tmp_path):
     return Weft(tmp_path, UNITS[request.param])
 
 
-@pytest.fixture
-def with_tiles(tmp_path):
-    return Weft(tmp_path, MATRIX_UNIT)
+@pytest.fixture(params=["tiles", "vulkan"])
+def with_tiles(request, tmp_path):
+    return Weft(tmp_path, UNITS[request.param])

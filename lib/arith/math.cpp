@@ -211,6 +211,28 @@ Expr expand_gpu_math(const Expr& expr) {
   });
 }
 
+Expr expand_quantization(const Expr& expr) {
+  return rewrite(expr, [](const Expr& node) {
+    if (!node.is(Op::Cast) || !is_integer(node.type()) || size_of(node.type()) > 2 ||
+        node.arg(0).type() != DType::F32 || !node.arg(0).is(Op::Add))
+      return node;
+    const Expr& rounded = node.arg(0).arg(0);
+    const Expr& zero = node.arg(0).arg(1);
+    if (!zero.is(Op::Constant) || !rounded.is(Op::Round) || !rounded.arg(0).is(Op::Div) ||
+        !rounded.arg(0).arg(1).is(Op::Constant))
+      return node;
+    const Expr& scale = rounded.arg(0).arg(1);
+    if (const double size = scale.value().real();
+        !(size > 1e-20 && size < 1e20 && std::abs(zero.value().real()) <= 0x1p16))
+      return node;
+    // One correction by the exact remainder rounds as a division does. Far values saturate anyway.
+    const Expr x = clamp(rounded.arg(0).arg(0), scale * real(-0x1p18), scale * real(0x1p18));
+    const Expr rough = x * (real(1) / scale);
+    return cast(node.type(),
+                rounded.with_args({fma(fma(rough, -scale, x), real(1) / scale, rough)}) + zero);
+  });
+}
+
 SplitFloat split_float(const Expr& x) {
   const Expr largest = real(0x1.fep127);  // Of bfloat16: rounding must not make an infinity.
   const Expr finite =

@@ -12,6 +12,10 @@ Expr expand_math(const Expr& expr);
 /// Replaces what Vulkan allows to be rough or undefined: log, sin, cos, pow and division.
 Expr expand_gpu_math(const Expr& expr);
 
+/// For a target with fused multiply-add: replaces the division in round(x / number) + number, where
+/// that becomes a narrow integer. The result is the same.
+Expr expand_quantization(const Expr& expr);
+
 /// Splits a float32 into two bfloat16 values, so that a product can be summed on matrix units as
 /// low * high + high * high + high * low.
 ///

@@ -1,5 +1,6 @@
 #include "arith/simplify.h"
 
+#include <cstring>
 #include <numeric>
 
 namespace weft {
@@ -8,6 +9,7 @@ namespace {
 constexpr int kProofEffort = 6;
 constexpr int64_t kMaxIndexConstant = int64_t{1} << 48;
 constexpr int64_t kTypicalExtent = 128;
+constexpr int64_t kTypicalBatch = 4;
 
 Polynomial::Monomial without(Polynomial::Monomial factors, size_t index) {
   factors.erase(factors.begin() + static_cast<ptrdiff_t>(index));
@@ -273,7 +275,9 @@ Expr simplify(const Expr& expr) { return Simplifier()(expr); }
 int64_t typical_size(const Expr& extent) {
   const Expr sized = rewrite(extent, [](const Expr& expr) {
     if (expr.is(Op::Var)) return Expr(0);
-    return expr.is(Op::Symbol) ? Expr(kTypicalExtent) : expr;
+    if (!expr.is(Op::Symbol)) return expr;
+    return Expr(strcasestr(expr.name().c_str(), "batch") != nullptr ? kTypicalBatch
+                                                                    : kTypicalExtent);
   });
   return std::max<int64_t>(sized.as_integer().value_or(kTypicalExtent), 1);
 }

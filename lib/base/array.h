@@ -20,4 +20,8 @@ struct Array {
   }
 };
 
+/// The relative L2 error between arrays of one type and size. Anything but a finite float must
+/// match exactly.
+double relative_error(const Array& actual, const Array& expected);
+
 }  // namespace weft

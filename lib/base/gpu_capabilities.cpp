@@ -27,4 +27,8 @@ void GpuCapabilities::check_meets(const GpuCapabilities& needs) const {
   if (!lacks.empty()) fail("the device lacks {}", fmt::join(lacks, ", "));
 }
 
+std::string matrix_capability(DType type, int64_t side, int64_t subgroup_size) {
+  return fmt::format("cooperativeMatrix.{0}.{1}x{1}x{1}.subgroup{2}", type, side, subgroup_size);
+}
+
 }  // namespace weft

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/dim3.h"
+#include "weft/dtype.h"
 
 namespace weft {
 
@@ -29,5 +30,8 @@ class GpuCapabilities {
  private:
   Values values_;
 };
+
+/// The name for square cooperative matrices of a type that sum in float32, on subgroups of a size.
+std::string matrix_capability(DType type, int64_t side, int64_t subgroup_size);
 
 }  // namespace weft

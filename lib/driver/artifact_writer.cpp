@@ -48,7 +48,8 @@ Offset<Kernel> write_kernel(FlatBufferBuilder& builder, const CompiledKernel& ke
       builder, kernel.name.c_str(), &kernel.shader->words,
       CreateLayoutDirect(builder, &layout.buffers, &layout.scalars,
                          layout.status ? &*layout.status : nullptr, layout.scalar_storage,
-                         layout.scalar_bytes, layout.bindings));
+                         layout.scalar_bytes, layout.bindings,
+                         kernel.needs.has("computeFullSubgroups")));
 }
 
 }  // namespace

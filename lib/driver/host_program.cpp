@@ -100,7 +100,18 @@ class HostProgram {
 
   Address in_arena(const Buffer& tensor, uint8_t device) {
     const uint32_t offset = program_.add(memory_[device].offsets.at(storage_of(tensor)));
-    return {offset, program_.add(bytes_of(tensor)), Space::Arena, device, 0};
+    return {offset, program_.add(bytes_of(tensor)), Space::Arena, device,
+            device != 0 ? signature_number(storage_of(tensor)) : uint16_t{0}};
+  }
+
+  uint16_t signature_number(const Buffer& storage) const {
+    const auto result =
+        std::ranges::find(function_.results, storage,
+                          [&](const graph::Result& given) { return storage_of(given.tensor); });
+    const bool is_input = inputs_.contains(storage);
+    const size_t number = 1 + (is_input ? inputs_.at(storage)
+                                        : inputs_.size() + (result - function_.results.begin()));
+    return (is_input || result != function_.results.end()) && number <= UINT16_MAX ? number : 0;
   }
 
   Address as_input(const Buffer& tensor) {
@@ -141,7 +152,7 @@ class HostProgram {
     caches_.resize(cache_numbers_.size());
     const Expr row =
         product({whole.shape().begin() + 1, whole.shape().end()}) * size_of(whole.type());
-    caches_[to.cache()] = {program_.add(bytes_of(whole)), program_.add(row), to.device()};
+    caches_[to.number()] = {program_.add(bytes_of(whole)), program_.add(row), to.device()};
     if (!next_cache_length_) next_cache_length_ = append.next_length;
     add_check(simplify(eq(next_cache_length_, append.next_length)),
               "the caches would grow by different lengths");

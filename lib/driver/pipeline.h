@@ -17,6 +17,8 @@ struct Options {
   std::vector<graph::Placement> placements{};
   /// Schedules that take the place of the built-in rules, by kernel name.
   std::map<std::string, schedule::Rule> schedules{};
+  /// Chooses among a contraction's plans. Without it, the first is taken.
+  graph::PlanChoice plans{};
   /// Passes to leave out, to see what they are worth.
   std::vector<std::string> skipped_passes{};
   /// Is told what the user should know: what moved to another device, and why.

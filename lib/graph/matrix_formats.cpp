@@ -25,28 +25,46 @@ class Steps {
     return splits() ? PackedAxis{2, min(term_.var, 1)} : PackedAxis{1, 0};
   }
 
+  PackedAxis right_half() const {
+    return splits() ? PackedAxis{2, term_.var / 2} : PackedAxis{1, 0};
+  }
+  std::vector<Axis> axes(const std::vector<Axis>& taps = {}) const {
+    return concatenated(concatenated(concatenated({step}, taps), terms()), {depth});
+  }
+
+  /// An operand over `along`, as an expression over these axes.
+  Expr staged(const Expr& operand, const Axis& along, bool on_left) const {
+    return convert(padded_at(operand, {along}, {step.var * depth.extent + depth.var}),
+                   (on_left ? left_half() : right_half()).index, on_left);
+  }
+
   /// Half 0 is the low one on the left, and the high one on the right.
   Expr convert(const Expr& x, const Expr& half, bool on_left) const {
     if (plan_.format == OperandFormat::ByteTiles) return x;
+    if (plan_.format == OperandFormat::Float16)
+      return x.is(Op::If)
+                 ? if_else(x.arg(0), convert(x.arg(1), half, on_left),
+                           convert(x.arg(2), half, on_left))
+                 : cast(DType::F16, without_cast(x).type() == DType::F16 ? without_cast(x) : x);
     if (!splits()) return cast(DType::BF16, x);
     const SplitFloat halves = split_float(x);
     return select(eq(half, on_left ? 1 : 0), halves.high, halves.low);
   }
 
-  /// Packs `operand`, a function of `along` and the columns, with the neighbours along the
-  /// reduction that fill a 32-bit word side by side. `taps` are further axes of the reduction.
+  /// Packs `operand`, a function of `along` and the columns, with `word` neighbours along the
+  /// reduction side by side. `taps` are further axes of the reduction.
   Expr pack_right(const Formula& formula, const Expr& operand, const Axis& along,
-                  const std::vector<Axis>& taps, Packer& packer) const {
+                  const std::vector<Axis>& taps, int64_t word, Packer& packer) const {
     const TileShape& tile = plan_.tile;
     const Axis& n = formula.axes.back();
-    const int64_t word = plan_.format == OperandFormat::ByteTiles ? 4 : 2;
+
     std::vector<PackedAxis> layout =
         axes_used({formula.axes.begin(), formula.axes.end() - 1}, operand);
     const size_t panel = layout.size();
     layout.push_back({ceil_div(n.extent, tile.n), n.var / tile.n});
     layout.push_back({step.extent, step.var});
     layout = concatenated(concatenated(layout, axes_used(taps, operand)),
-                          {splits() ? PackedAxis{2, term_.var / 2} : PackedAxis{1, 0},
+                          {right_half(),
                            {tile.k / word, depth.var / word},
                            {tile.n * word, n.var % tile.n * word + depth.var % word}});
     return packer.pack(layout, [&](const auto& i) {
@@ -62,22 +80,43 @@ class Steps {
   Axis term_{Expr::var("term"), 3};
 };
 
+/// AMX reads the right operand in 32-bit words.
+int64_t word_of(const ContractionPlan& plan) {
+  return plan.format == OperandFormat::ByteTiles ? 4 : 2;
+}
+
+/// The product with all axes of the reduction as one.
+std::pair<Expr, Axis> flattened(const Formula& formula) {
+  const Shape lengths = extents_of(formula.reduce_axes);
+  const Axis k{Expr::var("k"), simplify(product(lengths))};
+  return {substitute(formula.value,
+                     zip_map(vars_of(formula.reduce_axes), unflatten_index(k.var, lengths))),
+          k};
+}
+
 }  // namespace
+
+void stage_matrix_tiles(Formula& formula, const ContractionPlan& plan, bool by_weights,
+                        Packer& packer) {
+  const auto [flat, k] = flattened(formula);
+  const Steps steps(plan, k.extent);
+  const Expr right = by_weights ? steps.pack_right(formula, flat.arg(1), k, {}, plan.tile.k, packer)
+                                : steps.staged(flat.arg(1), k, false);
+  formula.reduce_axes = steps.axes();
+  formula.value = Simplifier(formula.all_axes())(
+      cast(DType::F32, steps.staged(flat.arg(0), k, true)) * cast(DType::F32, right));
+}
 
 void pack_matrix_tiles(Formula& formula, const ContractionPlan& plan, bool stages_left,
                        Packer& packer) {
   const TileShape& tile = plan.tile;
   const DType type = formula.value.type();
   const Axis m = formula.axes[formula.row_axis()];
-  const Shape lengths = extents_of(formula.reduce_axes);
-  const Axis k{Expr::var("k"), simplify(product(lengths))};
-  const Expr flat = substitute(
-      formula.value, zip_map(vars_of(formula.reduce_axes), unflatten_index(k.var, lengths)));
+  const auto [flat, k] = flattened(formula);
   const Expr x = plan.format == OperandFormat::ByteTiles ? flat.arg(0).arg(0) : flat.arg(0);
   const Steps steps(plan, k.extent);
 
-  Expr left = steps.convert(padded_at(x, {k}, {steps.step.var * tile.k + steps.depth.var}),
-                            steps.left_half().index, true);
+  Expr left = steps.staged(x, k, true);
   // Bytes that lie in whole tiles already are read where they are.
   const bool is_whole = simplify(m.extent % tile.m + k.extent % tile.k) == 0;
   if (!stages_left && !(is_whole && plan.format == OperandFormat::ByteTiles &&
@@ -97,8 +136,8 @@ void pack_matrix_tiles(Formula& formula, const ContractionPlan& plan, bool stage
   }
   const Expr right = steps.pack_right(
       formula, plan.format == OperandFormat::ByteTiles ? flat.arg(1).arg(0) : flat.arg(1), k, {},
-      packer);
-  formula.reduce_axes = concatenated(concatenated({steps.step}, steps.terms()), {steps.depth});
+      word_of(plan), packer);
+  formula.reduce_axes = steps.axes();
   formula.value = Simplifier(formula.all_axes())(cast(type, left) * cast(type, right));
 }
 
@@ -148,9 +187,9 @@ void pack_matrix_windows(Formula& formula, const Windows& windows, const Contrac
               coordinates[axis] * strides[axis] + unflatten_index(i[1], strides)[axis];
         return steps.convert(windows.image_at(coordinates, i[0] * tile.k + i[4]), i[2], true);
       });
-  const Expr right = steps.pack_right(formula, windows.weight, windows.channel, taps, packer);
-  wide.reduce_axes =
-      concatenated(concatenated(concatenated({steps.step}, taps), steps.terms()), {steps.depth});
+  const Expr right =
+      steps.pack_right(formula, windows.weight, windows.channel, taps, word_of(plan), packer);
+  wide.reduce_axes = steps.axes(taps);
   wide.value = cast(formula.value.type(), left) * cast(formula.value.type(), right);
 
   std::vector<Expr> at = vars_of(formula.axes);

@@ -1,4 +1,4 @@
-/// Rewrites contractions for a CPU's matrix unit.
+/// Rewrites contractions for a matrix unit.
 #pragma once
 
 #include "graph/packing.h"
@@ -11,9 +11,13 @@ namespace weft::graph {
 void pack_matrix_tiles(Formula& formula, const ContractionPlan& plan, bool stages_left,
                        Packer& packer);
 
-/// The same for a convolution, with no copy for each window. A tile's rows must lie evenly in
-/// memory, so it also computes the windows that wrap around the image's edge. `formula` becomes the
-/// map that leaves those out.
+/// The same for a GPU, which stages both operands. Only weights are converted beforehand.
+void stage_matrix_tiles(Formula& formula, const ContractionPlan& plan, bool by_weights,
+                        Packer& packer);
+
+/// The same on a CPU for a convolution, with no copy for each window. A tile's rows must lie evenly
+/// in memory, so it also computes the windows that wrap around the image's edge. `formula` becomes
+/// the map that leaves those out.
 void pack_matrix_windows(Formula& formula, const Windows& windows, const ContractionPlan& plan,
                          Packer& packer);
 

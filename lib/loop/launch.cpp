@@ -56,6 +56,11 @@ bool holds_thread_loop(const Stmt& stmt) {
   return is_thread_loop(stmt) || std::ranges::any_of(stmt.body, holds_thread_loop);
 }
 
+bool needs_all_threads(const Stmt& stmt) {
+  return is_thread_loop(stmt) || stmt.as<Tile>() != nullptr ||
+         std::ranges::any_of(stmt.body, needs_all_threads);
+}
+
 Launch::Launch(const Kernel& kernel)
     : scalars(symbols_of(kernel)), grid(mapped(Grid(kernel).axes, &Axis::extent)) {}
 

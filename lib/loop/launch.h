@@ -25,6 +25,9 @@ Dim3 workgroup_size(const Kernel& kernel);
 
 bool is_thread_loop(const Stmt& stmt);
 bool holds_thread_loop(const Stmt& stmt);
+/// Whether a statement is, or holds, work for all threads: a thread loop, or a tile operation
+/// outside one.
+bool needs_all_threads(const Stmt& stmt);
 
 /// What the host needs to launch a kernel, whose arguments are its parameters and then `scalars`.
 struct Launch {

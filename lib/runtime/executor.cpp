@@ -54,10 +54,14 @@ bool Executor::prepare() {
     if (check->stage() <= measured_.size() && frame_.registers[check->condition()] == 0)
       fail("the input shapes do not fit the model: {}", check->message()->string_view());
   }
-  // Growing in the middle of a run means starting again, so it leaves room for next time.
+  // Growing in the middle of a run means starting again, and with a cache each run needs a little
+  // more.
+  // Both leave room for next time.
   const auto room = [&](uint8_t device, int64_t present) {
     const int64_t needed = frame_.registers[function.arena_bytes()->Get(device)];
-    return needed > present && !measured_.empty() ? needed + needed / 2 : needed;
+    return needed > present && (!measured_.empty() || function.caches() != nullptr)
+               ? needed + needed / 2
+               : needed;
   };
   bool kept = arena_.size() >= room(0, arena_.size());
   arena_.reserve(room(0, arena_.size()));
@@ -72,6 +76,7 @@ bool Executor::prepare() {
     const artifact::Address& address = *output.address();
     vulkan::Buffer& buffer = frame_.outputs[index].device.buffer;
     if (address.device() == 0 || buffer.size() >= frame_.bytes(address)) continue;
+    kept = kept && !frame_.outputs[index].device;
     buffer = vulkan::Buffer(
         *frame_.model.program->gpus.at(address.device()).device, frame_.bytes(address),
         output.host_visible() ? MemoryScope::HostVisible : MemoryScope::DeviceLocal);
@@ -94,14 +99,32 @@ void Executor::prepare_caches() {
   }
 }
 
-std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
-  frame_.inputs.assign(inputs.begin(), inputs.end());
-  // If an output of the last run is now an input, this run must write somewhere else.
+/// If an output of the last run is now an input, this run must write somewhere else.
+void Executor::avoid_inputs() {
+  const std::vector<Operand>& inputs = frame_.inputs;
   if (std::ranges::any_of(inputs, [&](const Operand& input) { return arena_.holds(input.host); })) {
     std::swap(arena_, other_arena_);
     frame_.arena = arena_.data();
     prepared_ = prepared_ && arena_.size() >= other_arena_.size();
   }
+  const auto is_input = [&](const vulkan::Buffer& buffer) {
+    return std::ranges::any_of(inputs, [&](const Operand& input) {
+      return input.device && input.device.buffer.handle() == buffer.handle();
+    });
+  };
+  other_outputs_.resize(frame_.outputs.size());
+  for (size_t index = 0; index < other_outputs_.size() && options_.outputs_on_device; ++index) {
+    vulkan::Buffer& buffer = frame_.outputs[index].device.buffer;
+    if (!is_input(buffer)) continue;
+    std::swap(buffer, other_outputs_[index]);
+    if (is_input(buffer)) buffer = {};
+    prepared_ = prepared_ && buffer.size() >= other_outputs_[index].size();
+  }
+}
+
+std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
+  frame_.inputs.assign(inputs.begin(), inputs.end());
+  avoid_inputs();
   do {
     if (!measured_.empty()) plan(sources_);
     if (!prepared_) prepare();

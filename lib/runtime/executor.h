@@ -32,6 +32,7 @@ class Executor {
   void evaluate_shapes();
   bool prepare();
   void prepare_caches();
+  void avoid_inputs();
   bool run_steps();
   bool measure(const artifact::Measure& step);
   uint8_t device_of(uint32_t step) const;
@@ -54,6 +55,7 @@ class Executor {
   std::map<const artifact::Function*, std::unique_ptr<Executor>> nested_;
   cpu::Pages arena_;
   cpu::Pages other_arena_;
+  std::vector<vulkan::Buffer> other_outputs_;
   cpu::Pages scratch_;
   std::vector<int64_t> arguments_;
   std::vector<Operand> passed_;

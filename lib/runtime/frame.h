@@ -40,11 +40,17 @@ struct Frame {
   /// For an address in an arena or a cache: of the host, and of the device with the given arena.
   char* writable(const artifact::Address& address) const {
     const bool in_cache = address.space() == artifact::Space::Cache;
-    return (in_cache ? caches[address.cache()].host() : arena) + registers[address.index()];
+    return (in_cache ? caches[address.number()].host() : arena) + registers[address.index()];
   }
   vulkan::Place on_device(const artifact::Address& address, const vulkan::Buffer& its_arena) const {
     const bool in_cache = address.space() == artifact::Space::Cache;
-    return {in_cache ? caches[address.cache()].buffer() : its_arena, registers[address.index()]};
+    if (!in_cache && address.number() > 0 && callers_memory(address.number() - 1))
+      return callers_memory(address.number() - 1);
+    return {in_cache ? caches[address.number()].buffer() : its_arena, registers[address.index()]};
+  }
+  /// By the number of an input, or of an output after them.
+  const vulkan::Place& callers_memory(size_t number) const {
+    return (number < inputs.size() ? inputs[number] : outputs[number - inputs.size()]).device;
   }
   const char* on_host(const artifact::Address& address) const {
     if (address.space() == artifact::Space::Input) return inputs[address.index()].host;

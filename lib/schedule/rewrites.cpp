@@ -14,19 +14,20 @@ struct Copy {
   std::vector<Expr> indices;
 };
 
-/// The copy has those of `axes` that the operand uses. One that it only uses clamped is shorter.
+/// The copy has those of `axes` that the operand uses. One that it only uses clamped or divided is
+/// shorter.
 Copy copy_of(Expr operand, const std::vector<Axis>& axes) {
   Copy copy;
   for (const Axis& axis : axes) {
     if (!uses(operand, axis.var)) continue;
     Axis own{Expr::var(fmt::format("i{}", copy.indices.size())), axis.extent};
     Expr index = axis.var;
-    for (const Expr& clamped : collect(operand, Op::Min)) {
-      if (clamped.arg(0) != axis.var || !clamped.arg(1).as_integer() ||
-          uses(weft::substitute(operand, {{clamped, own.var}}), axis.var))
+    for (const Expr& part : concatenated(collect(operand, Op::Min), collect(operand, Op::Div))) {
+      if (part.arg(0) != axis.var || part.arg(1).as_integer().value_or(0) < 1 ||
+          uses(weft::substitute(operand, {{part, own.var}}), axis.var))
         continue;
-      index = clamped;
-      own.extent = simplify(min(clamped.arg(1) + 1, axis.extent));
+      index = part;
+      own.extent = simplify(weft::substitute(part, {{axis.var, axis.extent - 1}}) + 1);
     }
     operand = weft::substitute(operand, {{index, own.var}});
     copy.map.axes.push_back(own);
@@ -56,13 +57,15 @@ Buffer Schedule::pad(const Buffer& block, const std::vector<int64_t>& multiples)
   }
 
   Simplifier simplify(padded.all_axes());
-  const auto guarded = [&](const Expr& value) {
+  const auto guarded = [&](const Expr& widened) {
+    const Expr& value = padded.is_contraction() ? without_cast(widened) : widened;
     Expr inside = boolean(true);
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       if (axis >= rank || uses(value, axes[axis].var))
         inside = inside & lt(axes[axis].var, axes[axis].extent);
     }
-    return if_else(simplify(inside), value, identity_of(padded.combiner, value.type()));
+    return cast(widened.type(),
+                if_else(simplify(inside), value, identity_of(padded.combiner, value.type())));
   };
   // Both operands of a product become zero, since either could hold an infinity.
   padded.value = padded.is_contraction()
@@ -117,7 +120,9 @@ Buffer Schedule::stage_tiles(const Buffer& block, size_t operand, const Loop& lo
               {side.var, simplify(ceil_div(side.extent, multiple) * multiple)});
 
   std::vector<Expr> sides = reader.value.args();
-  const Expr element = operand == 0 ? without_cast(sides[0]) : sides[1];
+  const Expr narrow = without_cast(sides[operand]);
+  const Expr element =
+      operand == 0 || (is_float(narrow.type()) && size_of(narrow.type()) == 2) ? narrow : sides[1];
   Copy copy =
       copy_of(if_else(lt(side.var, side.extent), element, constant(element.type(), 0)), axes);
   copy.map.value = Simplifier(copy.map.axes)(copy.map.value);

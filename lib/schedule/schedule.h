@@ -81,6 +81,10 @@ class Schedule {
   /// Replaces the three innermost loops of a contraction, over rows, columns and the reduction in
   /// that order, by operations on the register tile that the block names.
   void tensorize(const Buffer& block);
+  /// Has a tensorized contraction store its tile in pieces: each iteration of `loop`, which walks
+  /// the
+  /// tile's rows in the block that reads it, gets just the rows that it needs.
+  void store_tile_at(const Buffer& block, const Loop& loop);
   /// During each iteration of `loop`, prefetches the stretch of `buffer` that the next one reads,
   /// spread evenly over the inner loops.
   void prefetch(const Buffer& buffer, const Loop& loop);

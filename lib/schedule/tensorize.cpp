@@ -99,7 +99,12 @@ void Schedule::tensorize(const Buffer& block) {
 
   // The sums stay in registers across the reduction loops that directly enclose the tile.
   size_t sum_depth = tile_depth;
-  while (sum_depth > own_depth(path) && loops[sum_depth - 1].reduces) --sum_depth;
+  const auto is_own = [&](const For& loop) {
+    return loop.reduces && std::ranges::any_of(source.bindings, [&](const Expr& binding) {
+             return uses(binding, loop.axis.var);
+           });
+  };
+  while (sum_depth > 0 && is_own(loops[sum_depth - 1])) --sum_depth;
   Expr first = boolean(true);
   for (size_t outer = 0; outer < sum_depth; ++outer) {
     if (!loops[outer].reduces) continue;
@@ -128,23 +133,75 @@ void Schedule::tensorize(const Buffer& block) {
                {Allocate{sums, Scope::Tile}},
                {If{first}, {tile_op(TileOp::Fill, {i, j}, sum, constant(type, 0))}},
                {If{logical_not(first)}, {tile_op(TileOp::Load, {i, j}, sum, target)}}};
-  splice(body, nest({loops.begin() + static_cast<ptrdiff_t>(sum_depth), loops.end() - 3}, step));
+  if (first == boolean(true)) body.pop_back();
+  if (sum_depth < tile_depth) replace(path, tile_depth, step);
+  body = concatenated(std::move(body), sum_depth < tile_depth ? Body{*path[sum_depth]} : step);
   body.push_back(tile_op(TileOp::Store, {i, j}, target, sum));
   replace(path, sum_depth, std::move(body));
   if (pads)
     replace_buffer(kernel_.body, block, Buffer(block.name(), type, padded), std::identity());
 }
 
+void Schedule::store_tile_at(const Buffer& block, const Loop& loop) {
+  const Step noted(*this, "store_tile_at", block, loop);
+  const Path path = find([&](const Stmt& stmt) {
+    return stmt.as<Tile>() && stmt.as<Tile>()->op == TileOp::Store &&
+           parts_of_tile(stmt).store.target.buffer() == block;
+  });
+  const Path rounds = path_to(loop);
+  const auto refuse = [&](std::string_view reason) {
+    fail("cannot store %{} at loop {}: {}", block.name(), loop, reason);
+  };
+  if (path.size() < 2 || path.size() != rounds.size() || path.end()[-2] != rounds.end()[-2] ||
+      readers(block) != 1)
+    refuse("its tile is not stored beside that loop, for one reader");
+
+  // The reader's first row in each round says how many rows a round has.
+  auto [axes, store] = parts_of_tile(*path.back());
+  const size_t axis =
+      std::ranges::find_if(store.target.args(),
+                           [&](const Expr& index) { return uses(index, axes[0].var); }) -
+      store.target.args().begin();
+  const Path reader = find([&](const Stmt& stmt) {
+    return stmt.as<Block>() && !loads_of(stmt.as<Block>()->value(), block).empty();
+  });
+  if (!contains(reader, rounds.back())) refuse("its reader is elsewhere");
+  Simplifier simplify = simplifier_for(reader);
+  const std::vector<Expr> inner =
+      vars_of(mapped(loops_on({reader.begin() + std::ssize(rounds), reader.end()}), &For::axis));
+  const Expr top = weft::substitute(store.target.arg(axis), {{axes[0].var, 0}});
+  const Expr row =
+      simplify(loads_of(reader.back()->as<Block>()->value(), block).front().arg(axis) - top);
+  const int64_t rows = linear_coefficient(row, loop).value_or(0).as_integer().value_or(0);
+  const Interval read = simplify.relax(row - loop * rows, inner);
+  if (rows < 1 || !read.min || !read.max ||
+      !simplify.proves(le(0, read.min) & lt(read.max, rows) & eq(axes[0].extent % rows, 0)))
+    refuse("the loop does not walk its rows");
+
+  const ExprMap shifted = {{axes[0].var, loop * rows + axes[0].var}};
+  axes[0].extent = rows;
+  Body& body = rounds.back()->body;
+  body.insert(body.begin(), tile_op(TileOp::Store, axes, weft::substitute(store.target, shifted),
+                                    weft::substitute(store.value, shifted)));
+  replace(path, path.size() - 1, {});
+  const Path place = path_to_allocation(block);
+  const Stmt allocation = *place.back();
+  replace(place, place.size() - 1, {});
+  path_to(loop).back()->body.insert(path_to(loop).back()->body.begin(), allocation);
+}
+
 void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
   const Step noted(*this, "prefetch", buffer, loop);
   Expr load;
-  Path path = find([&](const Stmt& stmt) {
+  const Stmt* last_reader = nullptr;
+  walk(kernel_.body, [&](const Stmt& stmt) {
     const auto* block = stmt.as<Block>();
     for (const Expr& expr : block != nullptr ? std::vector{block->value()} : exprs_of(stmt)) {
-      if (const auto loads = loads_of(expr, buffer); !loads.empty()) load = loads.front();
+      if (const auto loads = loads_of(expr, buffer); !loads.empty())
+        std::tie(load, last_reader) = std::pair(loads.front(), &stmt);
     }
-    return static_cast<bool>(load);
   });
+  const Path path = find([&](const Stmt& stmt) { return &stmt == last_reader; });
   const size_t depth = index_of(path, path_to(loop).back());
   if (depth >= path.size())
     fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);

@@ -59,6 +59,7 @@ class Replayer {
     if (name == "transform_layout") return apply(&Schedule::transform_layout);
     if (name == "set_scope") return apply(&Schedule::set_scope);
     if (name == "tensorize") return apply(&Schedule::tensorize);
+    if (name == "store_tile_at") return apply(&Schedule::store_tile_at);
     if (name == "prefetch") return apply(&Schedule::prefetch);
     fail("there is no primitive '{}'", name);
   }
@@ -130,12 +131,14 @@ std::string print_trace(const Schedule& schedule) {
   return text + "}\n";
 }
 
-std::map<std::string, Rule> parse_traces(std::string_view text) {
+std::map<std::string, Rule> parse_traces(std::string_view text,
+                                         const std::function<bool(Lexer&)>& other) {
   const auto source = std::make_shared<const std::string>(text);
   std::map<std::string, Rule> rules;
   Lexer lexer(*source);
   lexer.located([&] {
     while (!lexer.at(Lexer::Kind::End)) {
+      if (other && other(lexer)) continue;
       lexer.expect("schedule");
       const std::string name = lexer.take(Lexer::Kind::Function, "an @name");
       lexer.expect("{");

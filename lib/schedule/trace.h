@@ -13,6 +13,7 @@
 
 #include <map>
 
+#include "arith/lexer.h"
 #include "schedule/schedule.h"
 
 namespace weft::schedule {
@@ -23,6 +24,8 @@ using Rule = std::function<void(Schedule&)>;
 std::string print_trace(const Schedule& schedule);
 
 /// A rule for each section of the text, by its kernel's name. Its errors give their line.
-std::map<std::string, Rule> parse_traces(std::string_view text);
+/// `other` may read a section of another kind, and says whether it has.
+std::map<std::string, Rule> parse_traces(std::string_view text,
+                                         const std::function<bool(Lexer&)>& other = {});
 
 }  // namespace weft::schedule

@@ -15,7 +15,20 @@ constexpr int64_t kGpuVector = 4;
 /// The most threads that the rules put in a workgroup.
 int64_t most_threads(const GpuCapabilities& gpu);
 
+/// Up to this many rows, a product is no more than a pass over its right operand.
+constexpr int64_t kGpuFewRows = 2;
+
+/// The side of the square cooperative matrices of a type, or 0 if there are none.
+int64_t matrix_side(const GpuCapabilities& gpu, DType type);
+
+/// How many subgroups share a tile of cooperative matrices.
+int64_t subgroups_for(const TileShape& tile);
+
+/// How many rows of such a tile's sums go through shared memory at a time.
+int64_t rows_per_round(const GpuCapabilities& gpu, const TileShape& tile, int64_t right_bytes);
+
 /// The tile is what one workgroup computes, and what it brings into shared memory at each step.
-ContractionPlan plan_gpu_contraction(const GpuCapabilities& gpu, const ContractionSize& size);
+std::vector<ContractionPlan> plan_gpu_contraction(const GpuCapabilities& gpu, Precision precision,
+                                                  const ContractionSize& size);
 
 }  // namespace weft

@@ -49,14 +49,13 @@ Target from_features(std::string architecture, std::vector<std::string> features
   return target;
 }
 
-/// The tile of vector registers that covers the product in the fewest cycles.
-TileShape choose_register_tile(const Target& target, const ContractionSize& size) {
+/// The tiles of vector registers, by the cycles in which they cover the product.
+std::vector<TileShape> register_tiles(const Target& target, const ContractionSize& size) {
   constexpr int64_t kMaxRows = 8;  // Each row may need an address register.
   constexpr int64_t kMaxVectors = 4;
   constexpr double kLatency = 4;
   const int64_t lanes = target.lanes(size.type);
-  TileShape best;
-  double best_cycles = INFINITY;
+  std::multimap<double, TileShape> tiles;
   for (int64_t vectors = 1; vectors <= kMaxVectors; ++vectors) {
     // Beside the sums, registers hold one row of the right operand and two broadcast elements.
     const int64_t most_rows = std::min(kMaxRows, (target.vector_registers - 2) / vectors - 1);
@@ -67,13 +66,10 @@ TileShape choose_register_tile(const Target& target, const ContractionSize& size
                           0.3;
       const double cycles = step * static_cast<double>(ceil_div(size.extents.m, rows)) *
                             static_cast<double>(ceil_div(size.extents.n, vectors * lanes));
-      if (cycles < best_cycles) {
-        best_cycles = cycles;
-        best = {rows, vectors * lanes, 1};
-      }
+      tiles.emplace(cycles, TileShape{rows, vectors * lanes, 1});
     }
   }
-  return best;
+  return mapped(tiles, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace
@@ -115,32 +111,38 @@ const GpuCapabilities& Target::gpu() const {
   return native;
 }
 
-ContractionPlan plan_contraction(const Target& target, Precision precision,
-                                 const ContractionSize& size) {
-  if (target.is_gpu()) return plan_gpu_contraction(target.gpu(), size);
+bool may_round(Precision precision, const ContractionSize& size) {
+  // A thin layer has few channels to average bfloat16's rounding over, and gains little from it.
+  const auto [m, n, k] = size.extents;
+  return precision == Precision::Fast && (!size.by_weights || std::min(n, k) >= 192 || k >= 1024);
+}
+
+std::vector<ContractionPlan> plan_contraction(const Target& target, Precision precision,
+                                              const ContractionSize& size) {
+  if (target.is_gpu()) return plan_gpu_contraction(target.gpu(), precision, size);
+  std::vector<ContractionPlan> plans;
   // Small products gain nothing from a matrix unit, and often carry coordinates that must stay
-  // exact.
-  // Converting the right operand at run time takes more rows to pay for.
+  // exact. Converting the right operand at run time takes more rows to pay for.
   const auto [m, n, k] = size.extents;
   const bool large = m >= (size.by_weights ? 16 : 64) && n >= 32 && k >= 64;
-  if (target.matrix_tile && size.may_convert && large) {
-    const TileShape tile = *target.matrix_tile;
-    if (size.of_bytes) return {{tile.m, tile.n, 2 * tile.k}, OperandFormat::ByteTiles};
-    // A thin layer has few channels to average its rounding over, and gains little from it.
-    const bool rounds =
-        precision == Precision::Fast && (!size.by_weights || std::min(n, k) >= 192 || k >= 1024);
+  if (const auto& tile = target.matrix_tile; tile && size.may_convert && large) {
+    if (size.of_bytes) plans.push_back({{tile->m, tile->n, 2 * tile->k}, OperandFormat::ByteTiles});
     if (size.type == DType::F32 && precision != Precision::Exact)
-      return {tile, rounds ? OperandFormat::Rounded : OperandFormat::SplitFloat};
+      plans.push_back(
+          {*tile, may_round(precision, size) ? OperandFormat::Rounded : OperandFormat::SplitFloat});
   }
-  TileShape tile = choose_register_tile(target, size);
-  if (!size.of_bytes) return {tile, OperandFormat::Plain};
-  tile.k = target.has("avx512vnni") ? 4 : 2;
-  return {tile, OperandFormat::ByteDots};
+  for (TileShape tile : register_tiles(target, size)) {
+    if (size.of_bytes) tile.k = target.has("avx512vnni") ? 4 : 2;
+    plans.push_back({tile, size.of_bytes ? OperandFormat::ByteDots : OperandFormat::Plain});
+  }
+  return plans;
 }
 
 TileShape tile_for_few_rows(const Target& target, const TileShape& planned,
                             const ContractionSize& size) {
-  if (is_matrix_tile(target, planned) || size.extents.m >= planned.m) return planned;
+  if (is_matrix_tile(target, planned) || size.extents.m >= planned.m ||
+      (target.is_gpu() && size.extents.m > kGpuFewRows))
+    return planned;
   TileShape tile{size.extents.m, planned.n, planned.k};
   if (target.is_gpu())
     return {static_cast<int64_t>(std::bit_ceil<uint64_t>(tile.m)), tile.n, tile.k};

@@ -64,12 +64,15 @@ struct ContractionSize {
   /// Whether the operands may be copied into another format: not a cache, a compressed weight, or
   /// windows that would each need a copy.
   bool may_convert = false;
+  /// Whether both operands are float16 that has been widened.
+  bool of_halves = false;
 };
 
 enum class OperandFormat : uint8_t {
   Plain,
-  SplitFloat,  // Two 16-bit halves for each float32, on a matrix unit.
+  SplitFloat,  // Two bfloat16 halves for each float32, on a matrix unit.
   Rounded,     // The upper of those alone.
+  Float16,     // The same with float16.
   ByteTiles,   // Bytes on a matrix unit.
   ByteDots,    // Bytes in vector registers, where each lane sums tile.k neighbouring products.
 };
@@ -79,11 +82,20 @@ struct ContractionPlan {
   OperandFormat format;
   /// How many parts of the last reduction axis are summed apart, and then added.
   int64_t splits = 1;
+
+  bool operator==(const ContractionPlan&) const = default;
+  bool is_for_matrix_unit() const {
+    return format != OperandFormat::Plain && format != OperandFormat::ByteDots;
+  }
 };
 
-/// Chooses the register tile and operand format. The packing of the operands follows from them.
-ContractionPlan plan_contraction(const Target& target, Precision precision,
-                                 const ContractionSize& size);
+/// The tiles and operand formats that may suit, the likeliest first. The packing of the operands
+/// follows from them.
+std::vector<ContractionPlan> plan_contraction(const Target& target, Precision precision,
+                                              const ContractionSize& size);
+
+/// Whether a matrix unit should multiply float32 as 16 bits, and not as two such halves.
+bool may_round(Precision precision, const ContractionSize& size);
 
 /// Whether each thread should keep to its own rows, and take all of the right operand from its
 /// cache. If not, it keeps to its own columns, so that each comes from memory once.

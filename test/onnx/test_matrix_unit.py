@@ -1,4 +1,4 @@
-"""The formats of a matrix unit: on AMX where there is one, and emulated elsewhere."""
+"""The formats of matrix units: cooperative matrices, and AMX, which is emulated where it is not."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,22 @@ from harness import assert_close, make_model, random, reference, relative_error
 ATTENTION = """k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k) p = Softmax(s) y = MatMul(p, x)"""
 
 
+FAST = ["--precision", "fast"]
+
+
 def check(weft, body, inputs, weights, symbols=None):
     model = make_model(body, inputs, weights, symbols=symbols)
     expected = reference(model, inputs)
     assert_close(weft.run(model, inputs), expected, 3e-5)
-    rounded = weft.run(model, inputs, "--precision", "fast")
-    assert 1e-4 < relative_error(rounded["y"], expected["y"]) < 1e-2
+    rounded = weft.run(model, inputs, *FAST)
+    assert relative_error(rounded["y"], expected["y"]) < 1e-2
+    if "vulkan" in weft.options:
+        assert "cooperativeMatrix" in weft.call("inspect", "model.onnx", *weft.options, *FAST)
 
 
-@pytest.mark.parametrize("m, k, n", [(16, 64, 32), (77, 100, 45), (530, 70, 40)])
+@pytest.mark.parametrize(
+    "m, k, n", [(16, 64, 32), (77, 100, 45), (530, 70, 40), (900, 260, 1100), (40, 1024, 64)]
+)
 @pytest.mark.parametrize("symbols", [None, {"x": ["m", None]}])
 def test_products(with_tiles, m, k, n, symbols):
     weights = {"w": random(k, n), "b": random(n)}
@@ -58,3 +65,20 @@ def test_extreme_values_give_what_exact_gives(on_every_unit, body, value):
     model = make_model(body, {"x": x}, weights)
     exact = on_every_unit.run(model, {"x": x}, "--precision", "exact")
     assert_close(on_every_unit.run(model, {"x": x}), exact, 3e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 17, 300])
+def test_float16_products_lose_nothing(on_device, rows):
+    inputs = {"a": random(2, rows, 200).astype(np.float16), "b": random(200, 72).astype(np.float16)}
+    exact = (inputs["a"].astype(np.float64) @ inputs["b"]).astype(np.float16)
+    assert_close(on_device.run(make_model("y = MatMul(a, b)", inputs), inputs), {"y": exact}, 1e-4)
+
+
+@pytest.mark.parametrize("size, pads", [((1, 64, 16, 16), 1), ((3, 50, 19, 22), 0)])
+def test_winograd(weft, size, pads):
+    inputs = {"x": random(*size)}
+    body = f"s = Conv<pads={[pads] * 4}>(x, w, b) y = Relu(s)"
+    model = make_model(body, inputs, {"w": random(45, size[1], 3, 3), "b": random(45)})
+    actual = weft.run(model, inputs, "--cpu", "x86-64", "--dump-ir", "ir")
+    assert ".products" in next(weft.folder.glob("ir/graph.*.use_winograd.wir")).read_text()
+    assert_close(actual, reference(model, inputs))

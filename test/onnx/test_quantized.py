@@ -125,3 +125,13 @@ def test_onnx_runtimes_own_operators(on_target, call):
     inputs = {"x": integers(np.uint8, 2, 2, 4, 5)}
     model = microsoft(f"flat = Flatten(x) y = com.microsoft.{call}", inputs, weights)
     assert_close(on_target.run(model, inputs), reference(model, inputs))
+
+
+def test_quantising_rounds_the_exact_quotient(on_every_unit):
+    scale = np.float32(0.0217)
+    ties = (np.arange(-140, 140, dtype=np.float32) + np.float32(0.5)) * scale
+    x = np.concatenate([ties, np.nextafter(ties, 9), np.nextafter(ties, -9), [np.inf, -3e38]])
+    inputs = {"x": x.astype(np.float32)}
+    model = make_model("y = QuantizeLinear(x, s, z)", inputs, {"s": scale, "z": np.uint8(128)})
+    expected = np.clip(np.rint(inputs["x"].clip(-9, 9) / scale) + 128, 0, 255).astype(np.uint8)
+    assert_close(on_every_unit.run(model, inputs), {"y": expected})

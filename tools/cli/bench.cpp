@@ -106,9 +106,19 @@ Json chrome_trace(std::span<const LaunchProfile> launches) {
 
 }  // namespace
 
-void benchmark(const Model& model, std::span<const TensorView> inputs,
+void benchmark(const Model& model, std::span<const TensorView> on_host,
                const RunArguments& arguments, double first_result_ms) {
-  Session session(model, {.threads = arguments.threads});
+  std::vector<TensorView> inputs(on_host.begin(), on_host.end());
+  std::vector<DeviceMemory> memories(inputs.size());
+  for (size_t index = 0; index < inputs.size() && arguments.on_device; ++index) {
+    if (model.inputs()[index].device == "cpu") continue;
+    TensorView& input = inputs[index];
+    memories[index] = model.allocate(model.inputs()[index], byte_size(input.type, input.shape));
+    memories[index].write(input.data, memories[index].size());
+    input.device_memory = &memories[index];
+  }
+  SessionOptions options{.threads = arguments.threads, .outputs_on_device = arguments.on_device};
+  Session session(model, options);
   const auto run = [&] { run_afresh(session, inputs); };
   time_runs(arguments.seconds / 10, run);
   const std::vector<double> times = time_runs(arguments.seconds, run);
@@ -119,7 +129,8 @@ void benchmark(const Model& model, std::span<const TensorView> inputs,
                  {"peak_mb", peak_megabytes()}};
 
   if (arguments.profile || !arguments.trace.empty()) {
-    session = Session(model, {.threads = arguments.threads, .profile = true});
+    options.profile = true;
+    session = Session(model, options);
     const Json rows = profile_kernels(session, inputs, arguments.seconds / 2);
     if (arguments.profile) report["kernels"] = rows;
     if (!arguments.trace.empty())

@@ -1,5 +1,6 @@
 #include "base/artifact.h"
 #include "cli/compiler.h"
+#include "driver/tuning.h"
 #include "graph/text.h"
 #include "onnx/import.h"
 #include "target/gpu.h"
@@ -28,7 +29,9 @@ void CompileArguments::add_target_options(CLI::App& command) {
   command.add_option("--place", placements, "Pin the nodes or inputs whose names match")
       ->type_name("GLOB=DEVICE")
       ->allow_extra_args(false);
-  command.add_option("--tuning", tuning, "Schedules to use instead of the built-in rules")
+  command
+      .add_option("--tuning", tuning,
+                  "Plans from 'weft tune', or schedules, to use instead of the rules")
       ->type_name("FILE");
   command.add_option("--skip-pass", skipped_passes, "Leave out a pass that only saves memory")
       ->check(CLI::IsMember({"update_buffer_axes", "resize_buffers", "fold_buffers",
@@ -71,7 +74,7 @@ driver::Options CompileArguments::options() const {
   });
   if (!tuning.empty()) {
     const Bytes file = Bytes::map_file(tuning);
-    result.schedules = in_context(tuning, [&] { return schedule::parse_traces(file.view()); });
+    in_context(tuning, [&] { driver::apply_tuning(file.view(), result); });
   }
   result.skipped_passes = skipped_passes;
   result.report = [](const std::string& text) { fmt::println(stderr, "note: {}", text); };

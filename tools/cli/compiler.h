@@ -38,6 +38,7 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
                    const std::function<void(const std::filesystem::path&)>& use);
 
 void add_compile_command(CLI::App& app);
+void add_tune_command(CLI::App& app);
 void add_opt_command(CLI::App& app);
 void add_inspect_command(CLI::App& app);
 

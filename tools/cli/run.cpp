@@ -16,23 +16,6 @@ int64_t parse_extent(const std::string& text) {
   return value;
 }
 
-Arrays read_inputs(const std::vector<std::string>& specifications, const Front& front) {
-  Arrays inputs;
-  for (const std::string& text : specifications) {
-    Arrays more;
-    if (text.ends_with(".npz") &&
-        (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
-      more = read_npz(text);
-    } else {
-      const auto [name, file] = split_assignment(text);
-      more[name] = front.read_array(file);
-    }
-    inputs.merge(more);
-    if (!more.empty()) fail("input '{}' is given twice", more.begin()->first);
-  }
-  return inputs;
-}
-
 TensorView view_of(const Array& array) { return {array.type, array.shape, array.data.data()}; }
 
 /// Takes the inputs that name a replaceable weight.
@@ -44,24 +27,6 @@ Model with_given_weights(const Model& model, Arrays& inputs) {
       views[weight.name] = view_of(given.insert(inputs.extract(weight.name)).position->second);
   }
   return views.empty() ? model : model.with_weights(views);
-}
-
-std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
-  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) {
-    return fmt::format("'{}' {}", input.name, describe(input));
-  });
-  for (const auto& [name, array] : inputs) {
-    if (std::ranges::count(model.inputs(), name, &TensorInfo::name) == 0) {
-      fail("the model has no input '{}'; it takes {}", name,
-           signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
-    }
-  }
-  return mapped(model.inputs(), [&](const TensorInfo& input) {
-    const auto given = inputs.find(input.name);
-    if (given == inputs.end())
-      fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
-    return view_of(given->second);
-  });
 }
 
 std::string summarize(const Array& array) {
@@ -87,23 +52,6 @@ std::string summarize(const Array& array) {
   if (array.size() < 2) return elements;
   return elements + fmt::format("  min {}, mean {:.4g}, max {} at index {}\n", show(lowest),
                                 sum / static_cast<double>(array.size()), show(highest), highest);
-}
-
-/// The relative L2 error. Anything but a finite float must match exactly.
-double relative_error(const Array& actual, const Array& expected) {
-  double error = 0;
-  double norm = 0;
-  for (int64_t index = 0; index < actual.size(); ++index) {
-    const double a = actual[index].real();
-    const double b = expected[index].real();
-    if (is_float(actual.type) && std::isfinite(a) && std::isfinite(b)) {
-      error += (a - b) * (a - b);
-      norm += b * b;
-    } else if (actual[index] != expected[index] && !(std::isnan(a) && std::isnan(b))) {
-      return INFINITY;
-    }
-  }
-  return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
 void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
@@ -157,6 +105,41 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
 
 }  // namespace
 
+Arrays read_inputs(const std::vector<std::string>& specifications, const Front& front) {
+  Arrays inputs;
+  for (const std::string& text : specifications) {
+    Arrays more;
+    if (text.ends_with(".npz") &&
+        (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
+      more = read_npz(text);
+    } else {
+      const auto [name, file] = split_assignment(text);
+      more[name] = front.read_array(file);
+    }
+    inputs.merge(more);
+    if (!more.empty()) fail("input '{}' is given twice", more.begin()->first);
+  }
+  return inputs;
+}
+
+std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
+  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) {
+    return fmt::format("'{}' {}", input.name, describe(input));
+  });
+  for (const auto& [name, array] : inputs) {
+    if (std::ranges::count(model.inputs(), name, &TensorInfo::name) == 0) {
+      fail("the model has no input '{}'; it takes {}", name,
+           signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
+    }
+  }
+  return mapped(model.inputs(), [&](const TensorInfo& input) {
+    const auto given = inputs.find(input.name);
+    if (given == inputs.end())
+      fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
+    return view_of(given->second);
+  });
+}
+
 std::pair<std::string, std::string> split_assignment(const std::string& text) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos)
@@ -185,6 +168,28 @@ void add_shape_options(CLI::App& command, ShapeArguments& sizes) {
              });
 }
 
+void add_input_options(CLI::App& command, RunArguments& arguments) {
+  command.add_option("--input", arguments.inputs, "One input, or an .npz of inputs by name")
+      ->type_name("NAME=FILE|ALL.npz")
+      ->allow_extra_args(false);
+  command.add_option("--threads", arguments.threads, "Default: one for each CPU")
+      ->check(CLI::PositiveNumber);
+  const auto choose_devices = [&arguments](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto [name, physical] =
+          split_assignment(text.find('=') == std::string::npos ? "=" + text : text);
+      arguments.load.devices[name] = physical;
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--device", choose_devices,
+          "The Vulkan device, by its number in 'devices' or part of its name")
+      ->type_name("[VIRTUAL=]PHYSICAL")
+      ->allow_extra_args(false);
+  add_shape_options(command, arguments.sizes);
+}
+
 void add_run_commands(CLI::App& app, const Front& front) {
   for (const bool is_benchmark : {false, true}) {
     const auto arguments = std::make_shared<RunArguments>();
@@ -192,9 +197,6 @@ void add_run_commands(CLI::App& app, const Front& front) {
         *(is_benchmark ? app.add_subcommand("bench", "Time a model; inputs not given are random")
                        : app.add_subcommand("run", "Run a model once"));
     command.add_option("model", arguments->model, "The model's file")->required();
-    command.add_option("--input", arguments->inputs, "One input, or an .npz of inputs by name")
-        ->type_name("NAME=FILE|ALL.npz")
-        ->allow_extra_args(false);
     command.add_option("--output", arguments->output, "Save the outputs")->type_name("OUT.npz");
     command.add_option("--expect", arguments->expect, "Compare the outputs with these")
         ->type_name("ALL.npz");
@@ -202,21 +204,6 @@ void add_run_commands(CLI::App& app, const Front& front) {
         .add_option("--tolerance", arguments->tolerance,
                     "The relative L2 error that --expect allows")
         ->capture_default_str();
-    command.add_option("--threads", arguments->threads, "Default: one for each CPU")
-        ->check(CLI::PositiveNumber);
-    const auto choose_devices = [arguments](const std::vector<std::string>& texts) {
-      for (const std::string& text : texts) {
-        const auto [name, physical] =
-            split_assignment(text.find('=') == std::string::npos ? "=" + text : text);
-        arguments->load.devices[name] = physical;
-      }
-    };
-    command
-        .add_option_function<std::vector<std::string>>(
-            "--device", choose_devices,
-            "The Vulkan device, by its number in 'devices' or part of its name")
-        ->type_name("[VIRTUAL=]PHYSICAL")
-        ->allow_extra_args(false);
     if (is_benchmark) {
       command.add_option("--seconds", arguments->seconds, "How long to measure")
           ->check(CLI::NonNegativeNumber)
@@ -224,9 +211,10 @@ void add_run_commands(CLI::App& app, const Front& front) {
       command.add_flag("--profile", arguments->profile, "Show each kernel's time");
       command.add_option("--trace", arguments->trace, "Save one run as a Chrome trace")
           ->type_name("FILE");
+      command.add_flag("--on-device", arguments->on_device, "Keep inputs and outputs on their GPU");
       command.add_flag("--json", arguments->json, "Print JSON");
     }
-    add_shape_options(command, arguments->sizes);
+    add_input_options(command, *arguments);
     front.add_options(command);
     command.callback([=] { execute(*arguments, front, is_benchmark); });
   }

@@ -14,18 +14,19 @@ struct ShapeArguments {
 };
 
 struct RunArguments {
-  std::string model;
-  std::vector<std::string> inputs;
-  ShapeArguments sizes;
-  std::string output;
-  std::string expect;
+  std::string model{};
+  std::vector<std::string> inputs{};
+  ShapeArguments sizes{};
+  std::string output{};
+  std::string expect{};
   double tolerance = 1e-4;
   int threads = 0;
-  LoadOptions load;
+  LoadOptions load{};
   double seconds = 2;
   bool profile = false;
   bool json = false;
-  std::string trace;
+  bool on_device = false;
+  std::string trace{};
 };
 
 /// What the two programs do differently.
@@ -41,6 +42,12 @@ struct Front {
 };
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes);
+/// The shapes, inputs, threads and devices.
+void add_input_options(CLI::App& command, RunArguments& arguments);
+Arrays read_inputs(const std::vector<std::string>& specifications, const Front& front);
+/// Views of `inputs`, in the order that the model takes them.
+std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs);
+
 /// Adds run, bench and devices.
 void add_run_commands(CLI::App& app, const Front& front);
 void add_devices_command(CLI::App& app);

@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
                      [&](CLI::App& app) {
                        add_compile_command(app);
                        add_run_commands(app, front);
+                       add_tune_command(app);
                        add_inspect_command(app);
                        add_opt_command(app);
                      });

@@ -15,8 +15,16 @@ Words string_literal(std::string_view text) {
 
 }  // namespace
 
-Builder::Builder(bool keeps_special_floats)
-    : keeps_special_floats_(keeps_special_floats), capabilities_{spv::CapabilityShader} {}
+Builder::Builder(bool keeps_special_floats, bool has_matrices)
+    : keeps_special_floats_(keeps_special_floats),
+      has_matrices_(has_matrices),
+      capabilities_{spv::CapabilityShader} {
+  if (!has_matrices) return;
+  require("vulkanMemoryModel", spv::CapabilityVulkanMemoryModel);
+  require("cooperativeMatrix", spv::CapabilityCooperativeMatrixKHR);
+  require("computeFullSubgroups", spv::CapabilityGroupNonUniform);
+  add_extension("SPV_KHR_cooperative_matrix");
+}
 
 void Builder::append(Words& section, spv::Op op, const Words& operands) {
   if (operands.size() >= 0xffff) fail("the kernel is too large for SPIR-V");
@@ -100,8 +108,11 @@ void Builder::loop(Id extent, const std::function<void(Id)>& body) {
   statement(spv::OpBranch, {header});
   start_block(header);
   const Id index = value(spv::OpPhi, word(), {number(0), before, next, latch});
+  // A step of matrices is long already, and fetching more code takes as long as running it.
   const Id continues = value(spv::OpSLessThan, boolean(), {index, extent});
-  statement(spv::OpLoopMerge, {merge, latch, spv::LoopControlMaskNone});
+  statement(
+      spv::OpLoopMerge,
+      {merge, latch, has_matrices_ ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone});
   statement(spv::OpBranchConditional, {continues, inside, merge});
   start_block(inside);
   body(index);
@@ -115,6 +126,8 @@ void Builder::loop(Id extent, const std::function<void(Id)>& body) {
 void Builder::barrier(bool all_memory) {
   uint32_t semantics =
       spv::MemorySemanticsAcquireReleaseMask | spv::MemorySemanticsWorkgroupMemoryMask;
+  if (has_matrices_)
+    semantics |= spv::MemorySemanticsMakeAvailableMask | spv::MemorySemanticsMakeVisibleMask;
   if (all_memory) semantics |= spv::MemorySemanticsUniformMemoryMask;
   statement(spv::OpControlBarrier,
             {number(spv::ScopeWorkgroup), number(spv::ScopeWorkgroup), number(semantics)});
@@ -133,11 +146,13 @@ Words Builder::finish(const Dim3& workgroup) {
   Words module = {spv::MagicNumber, kVersion15, 0, next_id_, 0};
   for (const spv::Capability capability : capabilities_)
     append(module, spv::OpCapability, {capability});
+  for (const std::string& name : extensions_)
+    append(module, spv::OpExtension, string_literal(name));
   append(module, spv::OpExtInstImport, concatenated({standard_}, string_literal("GLSL.std.450")));
   const bool has_addresses = capabilities_.contains(spv::CapabilityPhysicalStorageBufferAddresses);
   append(module, spv::OpMemoryModel,
          {has_addresses ? spv::AddressingModelPhysicalStorageBuffer64 : spv::AddressingModelLogical,
-          spv::MemoryModelGLSL450});
+          has_matrices_ ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   append(module, spv::OpEntryPoint,
          concatenated(concatenated({spv::ExecutionModelGLCompute, main}, string_literal("main")),
                       interface_));

@@ -16,7 +16,15 @@ using Words = std::vector<uint32_t>;
 class Builder {
  public:
   /// `keeps_special_floats` asks the device to keep NaN, infinities and signed zeros.
-  explicit Builder(bool keeps_special_floats);
+  /// `has_matrices` brings in Vulkan's memory model, which cooperative matrices need.
+  explicit Builder(bool keeps_special_floats, bool has_matrices = false);
+
+  bool has_matrices() const { return has_matrices_; }
+  void add_extension(std::string_view name) { extensions_.emplace(name); }
+  /// The memory operands for a load or store that other threads must see.
+  Words between_threads() const {
+    return has_matrices_ ? Words{spv::MemoryAccessNonPrivatePointerMask} : Words();
+  }
   bool keeps_special_floats() const { return keeps_special_floats_; }
 
   /// The device must have at least this much of a limit or feature.
@@ -60,6 +68,8 @@ class Builder {
   void start_block(Id label);
 
   bool keeps_special_floats_;
+  bool has_matrices_;
+  std::set<std::string> extensions_;
   Id next_id_ = 1;
   Id standard_ = next_id_++;
   Id entry_ = next_id_++;

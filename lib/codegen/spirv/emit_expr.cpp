@@ -1,5 +1,7 @@
 #include "codegen/spirv/emit_expr.h"
 
+#include "loop/words.h"
+
 namespace weft::spirv {
 namespace {
 
@@ -67,6 +69,15 @@ Id ExprEmitter::compute(const Expr& expr) {
     case Op::CheckIndex:
       return emit_operation(builder_, Op::Cast, type, DType::U32, {low_word(expr)});
     default: break;
+  }
+  if (const auto halves = loop::halves_of(expr); halves && (*halves)[0].type() == DType::F16) {
+    // One instruction rounds both.
+    const Words floats = mapped(*halves, [&](const Expr& half) {
+      return value_of(half.is(Op::Cast) ? cast(DType::F32, half.arg(0)) : half);
+    });
+    const Id pair = builder_.type(spv::OpTypeVector, {register_type(builder_, DType::F32), 2});
+    return builder_.extended(GLSLstd450PackHalf2x16, builder_.word(),
+                             {builder_.value(spv::OpCompositeConstruct, pair, floats)});
   }
   const DType operand = expr.args().back().type();
   if (is_wide_integer(operand) && size_of(type) < 8 && !expr.is(Op::Bitcast)) {

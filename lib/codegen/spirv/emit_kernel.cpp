@@ -1,4 +1,4 @@
-#include "codegen/spirv/emit_expr.h"
+#include "codegen/spirv/emit_matrices.h"
 
 namespace weft::spirv {
 namespace {
@@ -12,9 +12,12 @@ class KernelEmitter {
         gpu_(gpu),
         workgroup_(workgroup_size(kernel)),
         layout_(kernel, gpu),
-        builder_(gpu.has("shaderSignedZeroInfNanPreserveFloat32")),
+        builder_(
+            gpu.has("shaderSignedZeroInfNanPreserveFloat32"),
+            std::ranges::count(allocations_of(kernel.body), Scope::Tile, &Allocate::scope) > 0),
         memory_(builder_, kernel, layout_, gpu),
-        exprs_(builder_, memory_) {}
+        exprs_(builder_, memory_),
+        matrices_(builder_, memory_, exprs_, kernel, gpu) {}
 
   Shader run() {
     workgroup_.check_within(gpu_.along_axes("maxComputeWorkGroupSize"), "a workgroup");
@@ -27,7 +30,9 @@ class KernelEmitter {
         fail("the device lacks indices for a tensor of {} elements", product(buffer.shape()));
       if (limit != boolean(true)) append_unique(launch.size_limits, limit);
     }
-    for (const Allocate& allocation : allocations_of(kernel_.body)) memory_.allocate(allocation);
+    for (const Allocate& allocation : allocations_of(kernel_.body)) {
+      if (allocation.scope != Scope::Tile) memory_.allocate(allocation);
+    }
     emit_grid();
     for (const Expr& limit : exprs_.size_limits()) append_unique(launch.size_limits, limit);
     Words words = builder_.finish(workgroup_);
@@ -65,7 +70,7 @@ class KernelEmitter {
     for (std::span<const Stmt> rest = body; !rest.empty();) {
       // What no thread loop holds is done once.
       const auto is_done_once = [](const Stmt& stmt) {
-        return !holds_thread_loop(stmt) && stmt.as<Barrier>() == nullptr;
+        return !needs_all_threads(stmt) && stmt.as<Barrier>() == nullptr;
       };
       const auto others = in_threads_ ? rest.begin() : std::ranges::find_if_not(rest, is_done_once);
       size_t count = others - rest.begin();
@@ -77,7 +82,9 @@ class KernelEmitter {
       } else if (rest.front().as<Store>() != nullptr) {
         count = exprs_.emit_stores(rest);
       } else {
+        if (rest.front().as<Tile>() == nullptr) matrices_.forget_fragments();
         std::visit([&](const auto& node) { emit(node, rest.front()); }, rest.front().node);
+        if (rest.front().as<Tile>() == nullptr) matrices_.forget_fragments();
         count = 1;
       }
       rest = rest.subspan(count);
@@ -104,6 +111,12 @@ class KernelEmitter {
   void emit(const If& node, const Stmt& stmt) {
     branch(exprs_.emit(node.condition), [&] { emit(stmt.body); });
   }
+  void emit(const Tile& /*tile*/, const Stmt& stmt) {
+    if (in_threads_)
+      fail("a tile operation on a GPU is for all threads, and this is inside a thread loop");
+    matrices_.emit(stmt);
+  }
+
   void emit(const Barrier& /*barrier*/, const Stmt& /*stmt*/) {
     builder_.barrier(memory_.shares_outputs());
   }
@@ -191,6 +204,7 @@ class KernelEmitter {
   Builder builder_;
   Memory memory_;
   ExprEmitter exprs_;
+  MatrixEmitter matrices_;
   bool in_threads_ = false;
   int loop_depth_ = 0;
 };

@@ -131,8 +131,7 @@ Memory::Pointer Memory::unit_at(const Buffer& buffer, int64_t bytes, Id index) {
   if (const auto scratch = scratch_.find(buffer); scratch != scratch_.end()) {
     return {builder_.value(spv::OpAccessChain, builder_.pointer(scratch->second.storage, unit),
                            {scratch->second.variable, index}),
-            unit,
-            {}};
+            unit, operands_for(scratch->second)};
   }
   const artifact::Argument& argument = arguments_.at(buffer);
   const bool is_bound = argument.passing() == Passing::Binding;
@@ -170,8 +169,8 @@ Memory::Pointer Memory::element_of_scratch(const Buffer& buffer, Id index) {
                          ? Words{scratch.variable, with_number(spv::OpShiftRightLogical, index, 2),
                                  with_number(spv::OpBitwiseAnd, index, 3)}
                          : Words{scratch.variable, index};
-  return {
-      builder_.value(spv::OpAccessChain, builder_.pointer(scratch.storage, type), path), type, {}};
+  return {builder_.value(spv::OpAccessChain, builder_.pointer(scratch.storage, type), path), type,
+          operands_for(scratch)};
 }
 
 Id Memory::load(const Buffer& buffer, Id index) {
@@ -217,9 +216,11 @@ void Memory::store(const Buffer& buffer, Id index, Id value) {
   const Id mask =
       builder_.value(spv::OpShiftLeftLogical, word, {builder_.number((1 << size * 8) - 1), shift});
   const auto atomically = [&](spv::Op op, Id operand) {
-    builder_.value(op, word,
-                   {pointer, builder_.number(spv::ScopeDevice),
-                    builder_.number(spv::MemorySemanticsMaskNone), operand});
+    builder_.value(
+        op, word,
+        {pointer,
+         builder_.number(builder_.has_matrices() ? spv::ScopeQueueFamily : spv::ScopeDevice),
+         builder_.number(spv::MemorySemanticsMaskNone), operand});
   };
   atomically(spv::OpAtomicAnd, builder_.value(spv::OpNot, word, {mask}));
   atomically(spv::OpAtomicOr, builder_.value(spv::OpShiftLeftLogical, word, {bits, shift}));

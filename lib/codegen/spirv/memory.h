@@ -23,6 +23,9 @@ class Memory {
   Id load_quad(const Buffer& buffer, Id quad);
   void store_quad(const Buffer& buffer, Id quad, Id vector);
 
+  /// A pointer to one, in shared memory.
+  Id quad_pointer(const Buffer& buffer, Id quad) { return unit_at(buffer, 16, quad).id; }
+
   bool is_scalar_argument(const Buffer& buffer) const;
   /// One word of a scalar argument.
   Id argument_word(const Buffer& buffer, uint32_t word) {
@@ -43,6 +46,9 @@ class Memory {
     Words alignment;
   };
 
+  Words operands_for(const Scratch& scratch) const {
+    return scratch.storage == spv::StorageClassWorkgroup ? builder_.between_threads() : Words();
+  }
   Id scalar_word(uint32_t position);
   Id block_of(Id array, uint32_t stride, std::optional<spv::Decoration> access);
   Id bound_variable(Id block, spv::StorageClass storage, uint32_t binding);

@@ -13,6 +13,11 @@ bool only_moves(const Formula& map) {
   return map.value.is(Op::Load) && std::ranges::none_of(map.value.args(), &Expr::reads_memory);
 }
 
+bool widens(const Formula& map) {
+  return map.value.is(Op::Cast) && map.value.type() == DType::F32 &&
+         map.value.arg(0).type() == DType::F16 && only_moves({.value = map.value.arg(0)});
+}
+
 bool same_size(const Shape& a, const Shape& b) { return simplify(product(a) - product(b)) == 0; }
 
 class Inliner {
@@ -35,6 +40,8 @@ class Inliner {
           !consumer.formula()->is_contraction())
         return false;
       const bool is_cheap = !map.value.reads_memory() && node_count(map.value) <= 32;
+      if (widens(map) && consumer.device().is_gpu() && consumer.formula()->is_contraction())
+        return true;
       return only_moves(map) || (is_cheap && !consumer.formula()->is_contraction());
     });
   }
@@ -74,7 +81,7 @@ class Inliner {
   bool joins_staging(const Binding& producer, const Binding& consumer) const {
     const Formula& map = *producer.formula();
     if (weights_.contains(producer.tensor())) return false;
-    if (consumer.device().is_gpu()) return only_moves(map) || only_pads(map);
+    if (consumer.device().is_gpu()) return only_moves(map) || only_pads(map) || widens(map);
     const Expr& product = consumer.formula()->value;
     return !without_cast(product.arg(0)).is(Op::Load) &&
            loads_of(product.arg(1), producer.tensor()).empty() &&

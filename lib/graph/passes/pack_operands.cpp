@@ -1,5 +1,6 @@
 #include "arith/simplify.h"
 #include "arith/visit.h"
+#include "graph/half_copies.h"
 #include "graph/matrix_formats.h"
 #include "graph/passes/passes.h"
 
@@ -8,17 +9,25 @@ namespace {
 
 class OperandPacker {
  public:
-  OperandPacker(const Function& function, const Target& target, Precision precision)
-      : weights_(find_weights(function)), target_(target), precision_(precision) {}
+  OperandPacker(const Function& function, const Target& target, Precision precision,
+                const PlanChoice& choose)
+      : weights_(find_weights(function)),
+        half_copies_(function),
+        target_(target),
+        precision_(precision),
+        choose_(choose) {
+    for (const Binding& binding : function.body) {
+      if (std::holds_alternative<Append>(binding.op)) caches_.insert(binding.tensor());
+    }
+  }
 
   void run(Function& function) {
     std::vector<Binding> body;
     for (Binding& binding : function.body) {
       Packer packer(binding, body);
       Formula* formula = binding.formula();
-      if (std::holds_alternative<Append>(binding.op)) caches_.insert(binding.tensor());
       if (formula != nullptr && formula->is_contraction()) {
-        if (!formula->tile) pack_contraction(*formula, target_.on(binding.device()), packer);
+        if (!formula->tile) pack_contraction(binding, packer);
       } else if (formula != nullptr && !weights_.contains(binding.tensor())) {
         transpose_weights(*formula, packer);
       }
@@ -38,7 +47,8 @@ class OperandPacker {
                                [&](const Buffer& read) { return caches_.contains(read); });
   }
 
-  ContractionSize measure(const Formula& formula, const std::optional<Windows>& windows) const {
+  ContractionSize measure(const Formula& formula, const std::optional<Windows>& windows,
+                          bool on_gpu) const {
     const Expr& left = formula.value.arg(0);
     const Expr& right = formula.value.arg(1);
     const Expr& depth = formula.reduce_axes.back().extent;
@@ -57,26 +67,36 @@ class OperandPacker {
     size.batch = std::max<int64_t>(
         typical_size(product(extents_of(formula.axes))) / size.extents.m / size.extents.n, 1);
 
-    // A copy for each window costs too much, unless they hardly overlap or the elements are bytes.
+    size.of_halves = is_load_of(left, DType::F16) && is_load_of(right, DType::F16);
+    if (on_gpu) {
+      // A decoder's steps are bound by reading weights, whatever multiplies them.
+      size.may_convert = (right.is(Op::Load) || size.of_halves) && caches_.empty();
+      return size;
+    }
+    // A copy for each window costs too much, unless they hardly overlap.
     const Expr elements = product(mapped(axes_used(formula.all_axes(), left), &PackedAxis::extent));
     const bool repeats =
         typical_size(elements) > 2 * typical_size(product(buffers_read(left).back().shape()));
-    size.may_convert = (right.is(Op::Load) || size.of_bytes) && !reads_cache(right) &&
-                       (windows || !repeats || size.of_bytes);
+    size.may_convert =
+        (right.is(Op::Load) || size.of_bytes) && !reads_cache(right) && (windows || !repeats);
     return size;
   }
 
-  void pack_contraction(Formula& formula, const Target& target, Packer& packer) {
+  void pack_contraction(Binding& binding, Packer& packer) {
+    Formula& formula = *binding.formula();
+    const Target target = target_.on(binding.device());
     if (formula.axes.size() < 2 || formula.reduce_axes.empty() ||
         !formula.value.arg(0).reads_memory())
       return;
     constexpr int64_t kLeastChannels = 24;
     auto windows = target.is_gpu() ? std::nullopt : find_windows(formula);
     if (windows && typical_size(windows->channel.extent) < kLeastChannels) windows.reset();
-    const ContractionSize size = measure(formula, windows);
-    const ContractionPlan plan = plan_contraction(target, precision_, size);
+    const ContractionSize size = measure(formula, windows, target.is_gpu());
+    const std::vector<ContractionPlan> plans = plan_contraction(target, precision_, size);
+    const ContractionPlan plan = choose_ ? choose_(binding, size, plans) : plans.front();
     formula.tile = plan.tile;
-    if (is_matrix_tile(target, plan.tile)) {
+    if (target.is_gpu()) return pack_for_gpu(formula, plan, size.by_weights, target, packer);
+    if (plan.is_for_matrix_unit()) {
       if (windows) return pack_matrix_windows(formula, *windows, plan, packer);
       const auto [m, n, k] = size.extents;
       const int64_t width = plan.format == OperandFormat::SplitFloat ? 4 : size.of_bytes ? 1 : 2;
@@ -86,26 +106,33 @@ class OperandPacker {
           packer);
     }
     if (plan.format == OperandFormat::ByteDots) return pack_byte_dots(formula, packer);
-    if (plan.splits > 1) return split_reduction(formula, plan.splits, target, packer);
     pack_panels(formula, target, packer);
   }
 
-  /// Sums parts of the last reduction axis in a contraction of their own, and leaves `formula` to
-  /// add them.
-  void split_reduction(Formula& formula, int64_t splits, const Target& target, Packer& packer) {
-    const Axis part{Expr::var("part"), splits};
+  void pack_for_gpu(Formula& formula, const ContractionPlan& plan, bool by_weights,
+                    const Target& target, Packer& packer) {
+    if (plan.format == OperandFormat::Float16)
+      formula.value = half_copies_.read_from(formula.value, weights_, packer);
+    if (plan.is_for_matrix_unit()) stage_matrix_tiles(formula, plan, by_weights, packer);
+    const Axis part{Expr::var("part"), plan.splits};
     Formula partial = formula;
-    Axis& depth = partial.reduce_axes.back();
-    depth.extent = depth.extent / splits;
-    partial.axes.insert(partial.axes.begin(), part);
-    partial.value = Simplifier(partial.all_axes())(
-        substitute(partial.value, {{depth.var, part.var * depth.extent + depth.var}}));
-    pack_panels(partial, target, packer);
-    formula = {Formula::Kind::Reduce,
-               formula.axes,
-               {part},
-               Op::Add,
-               packer.add("partial", partial)(vars_of(partial.axes))};
+    if (plan.splits > 1) {
+      Axis& divided =
+          plan.is_for_matrix_unit() ? partial.reduce_axes.front() : partial.reduce_axes.back();
+      divided.extent = divided.extent / plan.splits;
+      partial.axes.insert(partial.axes.begin(), part);
+      partial.value = Simplifier(partial.all_axes())(
+          substitute(partial.value, {{divided.var, part.var * divided.extent + divided.var}}));
+    }
+    if (!plan.is_for_matrix_unit()) pack_panels(partial, target, packer);
+    if (plan.splits == 1) return void(formula = partial);
+
+    // As a map, the sum of the parts joins whatever kernel comes next.
+    const Buffer parts = packer.add("partial", partial);
+    formula = {.axes = formula.axes,
+               .value = parts(concatenated({Expr(0)}, vars_of(formula.axes)))};
+    for (int64_t index = 1; index < plan.splits; ++index)
+      formula.value = formula.value + parts(concatenated({Expr(index)}, vars_of(formula.axes)));
   }
 
   /// The left operand is read where it lies, unless the inner loop would have to divide to find it.
@@ -216,17 +243,23 @@ class OperandPacker {
     const Expr right = in_panels(formula, formula.value.arg(1).arg(0), group, packer);
     const Axis depth = formula.reduce_axes.back();
     Expr left = formula.value.arg(0).arg(0);
-    if (lies_evenly(formula, left) && formula.stride(left, depth) == Expr(1) &&
-        simplify(depth.extent % group) == 0) {
-      const std::vector<Axis> axes = make_axes(left.buffer().shape());
-      if (type != left.type())
-        left =
-            packer.add("wider", {.axes = axes, .value = cast(type, left.buffer()(vars_of(axes)))})(
-                left.args());
-    } else {
-      formula.reduce_axes.back().extent = simplify(ceil_div(depth.extent, group) * group);
+    const bool is_whole = simplify(depth.extent % group) == 0;
+    const bool in_place =
+        lies_evenly(formula, left) && formula.stride(left, depth) == Expr(1) &&
+        (is_whole ||
+         std::ranges::none_of(left.args().begin(), left.args().end() - 1,
+                              [&](const Expr& index) { return uses(index, depth.var); }));
+    formula.reduce_axes.back().extent = simplify(ceil_div(depth.extent, group) * group);
+    if (!in_place) {
       left = packer.copy_in_order(formula.all_axes(),
                                   cast(type, padded_at(left, {depth}, {depth.var})));
+    } else if (type != left.type() || !is_whole) {
+      // What a last group reads beyond its own elements meets weights of zero.
+      std::vector<Axis> axes = make_axes(left.buffer().shape());
+      const Expr element =
+          cast(type, padded_at(left.buffer()(vars_of(axes)), {axes.back()}, {axes.back().var}));
+      if (!is_whole) axes.back().extent = simplify(axes.back().extent + group - 1);
+      left = packer.add("wider", {.axes = axes, .value = element})(left.args());
     }
     formula.value = cast(DType::I32, left) * cast(DType::I32, right);
   }
@@ -268,16 +301,19 @@ class OperandPacker {
            });
   }
 
-  std::unordered_set<Buffer> weights_;
   std::unordered_set<Buffer> caches_;
+  std::unordered_set<Buffer> weights_;
+  HalfCopies half_copies_;
   const Target& target_;
   Precision precision_;
+  const PlanChoice& choose_;
 };
 
 }  // namespace
 
-void pack_operands(Function& function, const Target& target, Precision precision) {
-  OperandPacker(function, target, precision).run(function);
+void pack_operands(Function& function, const Target& target, Precision precision,
+                   const PlanChoice& choose) {
+  OperandPacker(function, target, precision, choose).run(function);
 }
 
 }  // namespace weft::graph

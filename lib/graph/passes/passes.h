@@ -93,7 +93,10 @@ void use_winograd(Function& function, const Target& target, Precision precision)
 /// Transposes the weights that other kernels would read against the grain.
 ///
 ///   %w[k, n]    =>    %w.packed[n / 64, k, n % 64]
-void pack_operands(Function& function, const Target& target, Precision precision);
+using PlanChoice = std::function<ContractionPlan(const Binding& contraction, const ContractionSize&,
+                                                 const std::vector<ContractionPlan>& candidates)>;
+void pack_operands(Function& function, const Target& target, Precision precision,
+                   const PlanChoice& choose = {});
 
 /// Moves all work on weights alone into @init, or into a @repack function if they are replaceable.
 void hoist_weights(Module& module);

@@ -32,7 +32,7 @@ class BarrierInserter {
     Body result;
     for (Stmt& stmt : body) {
       if (stmt.as<Barrier>() != nullptr) pending.clear();
-      if (holds_thread_loop(stmt) && !is_thread_loop(stmt)) {
+      if (needs_all_threads(stmt) && !is_thread_loop(stmt) && stmt.as<Tile>() == nullptr) {
         // A loop's end runs into its start again, and a loop or branch may not run at all.
         Touches inner = pending;
         insert(stmt.body, inner);
@@ -74,7 +74,7 @@ class BarrierInserter {
       note(buffer, false);
     if (store != nullptr) return note(store->target.buffer(), true);
     for (const Stmt& inner : stmt.body)
-      collect_touches(inner, in_threads || is_thread_loop(stmt), touches);
+      collect_touches(inner, in_threads || needs_all_threads(stmt), touches);
   }
 
   std::unordered_set<Buffer> between_threads_;

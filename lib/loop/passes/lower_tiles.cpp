@@ -1,5 +1,6 @@
 #include "arith/simplify.h"
 #include "loop/passes/passes.h"
+#include "target/gpu.h"
 
 namespace weft::loop {
 namespace {
@@ -48,12 +49,15 @@ void lower_tiles(Kernel& kernel, const Target& target) {
     const auto [axes, store] = parts_of_tile(stmt);
     for (const Buffer& buffer : buffers_read(store.value)) {
       if (buffer != store.target.buffer()) operands.push_back(buffer);
-      if (is_matrix_tile(target, {.k = axes.front().extent.value().integer()}))
+      const bool cooperates =
+          target.is_gpu() &&
+          matrix_side(target.gpu(), buffers_read(store.value).front().type()) > 0;
+      if (cooperates || is_matrix_tile(target, {.k = axes.front().extent.value().integer()}))
         for_matrix_unit.push_back(buffer);
     }
   });
   const auto is_large = [&](const Buffer& buffer) { return contains(for_matrix_unit, buffer); };
-  const bool has_unit = target.has("amx-tile");
+  const bool has_unit = target.is_gpu() || target.has("amx-tile");
 
   // Operand tiles would not fit in registers beside the sums, so each multiply-add reads memory.
   std::unordered_map<Buffer, TileParts> loaded;

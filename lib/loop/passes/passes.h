@@ -62,6 +62,12 @@ void lower_tiles(Kernel& kernel, const Target& target);
 /// A GPU's vectorized loops are unrolled too, and its back end joins their loads and stores.
 void unroll_loops(Kernel& kernel, const Target& target);
 
+/// On a GPU, turns buffers of 16-bit floats into words where their stores come in pairs, so that
+/// they move in vectors. With tiles, all shared memory becomes words.
+///
+///   %h[2 * i] = a  %h[2 * i + 1] = b    =>    %h[i] = u32(a) | shl(u32(b), 16)
+void pack_words(Kernel& kernel, const Target& target);
+
 /// In a pipelined loop, has the threads that stage inputs hold the next iteration's in registers.
 ///
 ///                                                  for t thread { %ahead[] = %x[0, t] }

@@ -40,6 +40,10 @@ void share_buffers(Kernel& kernel) {
 
   std::vector<std::vector<Tenancy>> storages;
   for (const Tenancy& next : find_tenancies(*body, allocations_of(*body))) {
+    // The largest storage first, since it grows the least.
+    std::ranges::stable_sort(storages, std::greater(), [](const std::vector<Tenancy>& tenants) {
+      return tenants.front().buffer.shape()[0].as_integer();
+    });
     const auto vacant = std::ranges::find_if(storages, [&](const std::vector<Tenancy>& tenants) {
       return tenants.back().last < next.first && tenants.back().buffer.type() == next.buffer.type();
     });

@@ -46,6 +46,7 @@ void simplify_kernel(Kernel& kernel) {
 
 void expand_kernel_math(Kernel& kernel, const Target& target) {
   if (target.is_gpu()) rewrite_exprs(kernel.body, expand_gpu_math);
+  if (!target.is_gpu() && target.has("avx512f")) rewrite_exprs(kernel.body, expand_quantization);
   rewrite_exprs(kernel.body, expand_math);
 }
 

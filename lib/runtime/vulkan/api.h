@@ -21,6 +21,7 @@
   F(DestroyPipelineLayout) F(DestroyQueryPool) F(DestroyShaderModule) F(EndCommandBuffer) \
   F(EnumerateDeviceExtensionProperties) F(EnumeratePhysicalDevices) F(FreeMemory) \
   F(GetBufferDeviceAddress) F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetFenceStatus) \
+  F(GetPhysicalDeviceCooperativeMatrixPropertiesKHR) F(ResetCommandPool) \
   F(GetPhysicalDeviceFeatures2) F(GetPhysicalDeviceMemoryProperties) \
   F(GetPhysicalDeviceProperties) F(GetPhysicalDeviceProperties2) \
   F(GetPhysicalDeviceQueueFamilyProperties) F(GetPipelineCacheData) F(GetQueryPoolResults) \

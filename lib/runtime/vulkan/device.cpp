@@ -43,7 +43,7 @@ std::shared_ptr<Device> Device::open(std::string_view choice) {
 }
 
 Device::Device(const PhysicalDevice& chosen) : physical(chosen), api(*physical.api) {
-  Features features;
+  Features features(physical.extensions);
   for (const auto& [name, enabled] : features.by_name()) *enabled = physical.capabilities[name];
   const float priority = 1;
   auto queue = blank<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);
@@ -53,6 +53,8 @@ Device::Device(const PhysicalDevice& chosen) : physical(chosen), api(*physical.a
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, &features.chain);
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
+  info.enabledExtensionCount = physical.extensions.size();
+  info.ppEnabledExtensionNames = physical.extensions.data();
   check(api.CreateDevice(physical.handle, &info, nullptr, &handle), "open the device");
   api.GetDeviceQueue(handle, physical.queue_family, 0, &queue_);
 }
@@ -163,8 +165,14 @@ Commands::Commands(Device& device) : device_(&device) {
   info.commandPool = pool_.get();
   info.commandBufferCount = 1;
   check(api.AllocateCommandBuffers(device.handle, &info, &handle_), kAction);
+  restart();
+}
+
+void Commands::restart() const {
+  constexpr std::string_view kAction = "record commands";
   const auto begin = blank<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
-  check(api.BeginCommandBuffer(handle_, &begin), kAction);
+  check(device_->api.ResetCommandPool(device_->handle, pool_.get(), 0), kAction);
+  check(device_->api.BeginCommandBuffer(handle_, &begin), kAction);
   barrier();
 }
 

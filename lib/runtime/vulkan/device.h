@@ -100,6 +100,9 @@ class Commands {
   /// Starts recording, behind a barrier against all earlier work.
   explicit Commands(Device& device);
 
+  /// Forgets what was recorded, for all copies of this, and starts again.
+  void restart() const;
+
   VkCommandBuffer handle() const { return handle_; }
   /// Makes what follows wait for, and see, everything before it.
   void barrier() const;

@@ -20,7 +20,30 @@ bool has_extension(const Api& api, VkPhysicalDevice device, std::string_view nam
       extensions, [&](const auto& extension) { return extension.extensionName == name; });
 }
 
-GpuCapabilities read_capabilities(const Api& api, VkPhysicalDevice device) {
+void read_matrix_shapes(const Api& api, VkPhysicalDevice device, GpuCapabilities& gpu) {
+  for (const char* feature :
+       {"cooperativeMatrix", "vulkanMemoryModel", "computeFullSubgroups", "shaderFloat16"}) {
+    if (!gpu.has(feature)) return;
+  }
+  uint32_t count = 0;
+  api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device, &count, nullptr);
+  std::vector shapes(count, blank<VkCooperativeMatrixPropertiesKHR>(
+                                VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR));
+  api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device, &count, shapes.data());
+  for (const VkCooperativeMatrixPropertiesKHR& shape : shapes) {
+    const bool is_square = shape.MSize == shape.NSize && shape.MSize == shape.KSize;
+    if (!is_square || shape.scope != VK_SCOPE_SUBGROUP_KHR || shape.AType != shape.BType ||
+        shape.CType != VK_COMPONENT_TYPE_FLOAT32_KHR || shape.ResultType != shape.CType)
+      continue;
+    if (shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR)
+      gpu.raise(matrix_capability(DType::F16, shape.MSize, gpu["subgroupSize"]), 1);
+    if (shape.AType == VK_COMPONENT_TYPE_BFLOAT16_KHR && gpu.has("shaderBFloat16CooperativeMatrix"))
+      gpu.raise(matrix_capability(DType::BF16, shape.MSize, gpu["subgroupSize"]), 1);
+  }
+}
+
+GpuCapabilities read_capabilities(const Api& api, VkPhysicalDevice device,
+                                  const std::vector<const char*>& extensions) {
   auto units = blank<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
   auto v12 = blank<VkPhysicalDeviceVulkan12Properties>(
@@ -45,23 +68,41 @@ GpuCapabilities read_capabilities(const Api& api, VkPhysicalDevice device) {
        {"maxUniformBufferRange", limits.maxUniformBufferRange},
        {"shaderSMCount", units.shaderSMCount},
        {"shaderSignedZeroInfNanPreserveFloat32", v12.shaderSignedZeroInfNanPreserveFloat32},
-       {"subgroupArithmetic", subgroup_arithmetic ? 1 : 0}});
+       {"subgroupArithmetic", subgroup_arithmetic ? 1 : 0},
+       {"subgroupSize", v11.subgroupSize}});
   for (size_t axis = 0; axis < 3; ++axis) {
     result.raise(fmt::format("maxComputeWorkGroupCount.{}", kAxisNames[axis]),
                  limits.maxComputeWorkGroupCount[axis]);
     result.raise(fmt::format("maxComputeWorkGroupSize.{}", kAxisNames[axis]),
                  limits.maxComputeWorkGroupSize[axis]);
   }
-  Features features;
+  Features features(extensions);
   api.GetPhysicalDeviceFeatures2(device, &features.chain);
   for (const auto& [name, offered] : features.by_name()) result.raise(name, *offered);
+  read_matrix_shapes(api, device, result);
   return result;
 }
 
 }  // namespace
 
+Features::Features(const std::vector<const char*>& extensions) {
+  const auto link = [&](std::string_view name, auto& structure) {
+    if (contains(extensions, name)) structure.pNext = std::exchange(v12.pNext, &structure);
+  };
+  link(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, matrices);
+  link(VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, bfloat16);
+  link(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, subgroups);
+}
+
 std::vector<std::pair<std::string_view, VkBool32*>> Features::by_name() {
   return {{"bufferDeviceAddress", &v12.bufferDeviceAddress},
+          {"computeFullSubgroups", &subgroups.computeFullSubgroups},
+          {"cooperativeMatrix", &matrices.cooperativeMatrix},
+          {"shaderBFloat16CooperativeMatrix", &bfloat16.shaderBFloat16CooperativeMatrix},
+          {"shaderBFloat16Type", &bfloat16.shaderBFloat16Type},
+          {"shaderFloat16", &v12.shaderFloat16},
+          {"vulkanMemoryModel", &v12.vulkanMemoryModel},
+          {"vulkanMemoryModelDeviceScope", &v12.vulkanMemoryModelDeviceScope},
           {"shaderFloat64", &chain.features.shaderFloat64},
           {"shaderInt8", &v12.shaderInt8},
           {"shaderInt16", &chain.features.shaderInt16},
@@ -84,8 +125,12 @@ std::vector<PhysicalDevice> physical_devices() {
     const auto family = std::ranges::find_if(
         families, [](const auto& it) { return (it.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
     if (properties.apiVersion < VK_API_VERSION_1_2 || family == families.end()) continue;
+    std::vector<const char*> extensions = {VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
+                                           VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME,
+                                           VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME};
+    std::erase_if(extensions, [&](const char* name) { return !has_extension(*api, handle, name); });
     devices.push_back({api, handle, properties, static_cast<uint32_t>(family - families.begin()),
-                       read_capabilities(*api, handle)});
+                       extensions, read_capabilities(*api, handle, extensions)});
   }
   std::ranges::stable_sort(devices, {}, [](const PhysicalDevice& device) {
     return index_of(kTypes, device.properties.deviceType);

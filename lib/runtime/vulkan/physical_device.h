@@ -8,13 +8,20 @@ namespace weft::vulkan {
 
 /// The features that Weft uses, as the chain of structures that Vulkan takes and returns.
 struct Features {
-  Features() = default;
+  /// Chains the structures of those extensions too.
+  explicit Features(const std::vector<const char*>& extensions);
   Features(const Features&) = delete;
   Features& operator=(const Features&) = delete;
   ~Features() = default;
 
   std::vector<std::pair<std::string_view, VkBool32*>> by_name();
 
+  VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices =
+      blank<decltype(matrices)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16 =
+      blank<decltype(bfloat16)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR);
+  VkPhysicalDeviceSubgroupSizeControlFeatures subgroups =
+      blank<decltype(subgroups)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES);
   VkPhysicalDeviceVulkan12Features v12 =
       blank<decltype(v12)>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
   VkPhysicalDeviceVulkan11Features v11 =
@@ -28,6 +35,7 @@ struct PhysicalDevice {
   VkPhysicalDevice handle;
   VkPhysicalDeviceProperties properties;
   uint32_t queue_family;
+  std::vector<const char*> extensions;  // Those that Weft uses and the device has.
   GpuCapabilities capabilities;
 };
 

@@ -60,6 +60,8 @@ Pipeline create_pipeline(Device& device, const artifact::Kernel& kernel, VkPipel
                 shader.get(),
                 "main",
                 nullptr};
+  if (arguments.full_subgroups())
+    info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   info.layout = pipeline.layout.get();
   VkPipeline handle = VK_NULL_HANDLE;
   check(api.CreateComputePipelines(device.handle, cache, 1, &info, nullptr, &handle),

@@ -29,14 +29,18 @@ int64_t Recording::staging_bytes(const Frame& frame, Segment segment) {
 }
 
 Recording::Recording(Device& device, const Frame& frame, Segment segment, Buffer arena,
-                     Buffer staging, bool timed)
+                     Buffer staging, bool timed, const Recording* old)
     : device_(device),
       segment_(segment),
       registers_(frame.registers),
       arena_(std::move(arena)),
       caches_(mapped(frame.caches, &CacheMemory::buffer)),
       staging_(std::move(staging)),
-      commands_(device) {
+      constants_(old != nullptr ? old->constants_ : Buffer()),
+      commands_(old != nullptr ? old->commands_ : Commands(device)) {
+  if (old != nullptr) commands_.restart();
+  for (size_t number = 0; number < frame.inputs.size() + frame.outputs.size(); ++number)
+    callers_memory_.push_back(frame.callers_memory(number));
   allocate_for_launches(frame);
   if (timed) {
     auto info = blank<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
@@ -69,7 +73,8 @@ void Recording::allocate_for_launches(const Frame& frame) {
     if (context.layout->scalar_storage() != ScalarStorage::PushConstants)
       bytes += aligned(context.layout->scalar_bytes());
   }
-  if (bytes > 0) constants_ = Buffer(device_, bytes, MemoryScope::HostVisible);
+  if (bytes > std::max<int64_t>(constants_.size(), 0))
+    constants_ = Buffer(device_, bytes, MemoryScope::HostVisible);
   if (bindings == 0) return;
   const std::array<VkDescriptorPoolSize, 2> sizes = {
       {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, bindings},
@@ -86,10 +91,9 @@ void Recording::record(const Frame& frame, const artifact::Copy& copy) {
   const int64_t bytes = frame.bytes(*copy.from());
   const bool uploads = copy.from()->device() == 0;
   const Place own = frame.on_device(*(uploads ? copy.to() : copy.from()), arena_);
-  Place other = copy.from()->device() == copy.to()->device()
-                    ? frame.on_device(*copy.to(), arena_)
-                    : callers_memory_.emplace_back(&copy, frame.callers_memory(copy)).second;
-  if (bytes == 0) return;
+  Place other = copy.from()->device() == copy.to()->device() ? frame.on_device(*copy.to(), arena_)
+                                                             : frame.callers_memory(copy);
+  if (bytes == 0 || other == own) return;
   if (!other) {
     other = {staging_, std::exchange(staging_used_, staging_used_ + aligned(bytes))};
     (uploads ? uploads_ : downloads_).push_back({uploads ? copy.from() : copy.to(), other.offset});
@@ -101,7 +105,8 @@ void Recording::record(const Frame& frame, const artifact::Copy& copy) {
 void Recording::record(const Frame& frame, const artifact::Launch& launch) {
   const Api& api = device_.api;
   const GpuCapabilities& limits = device_.physical.capabilities;
-  const Dim3 grid = frame.grid(launch).folded(limits.along_axes("maxComputeWorkGroupCount"));
+  const auto& most = device_.physical.properties.limits.maxComputeWorkGroupCount;
+  const Dim3 grid = frame.grid(launch).folded({most[0], most[1], most[2]});
   if (grid.volume() == 0) return;
   const OpContext& context = frame.model.contexts.at(&launch);
   const artifact::Layout& layout = *context.layout;
@@ -213,15 +218,15 @@ void Recording::stamp_time() {
 }
 
 bool Recording::serves(const Frame& frame, Segment segment) const {
-  const auto is_unmoved = [&](const auto& entry) {
-    return frame.callers_memory(*entry.first) == entry.second;
-  };
+  for (size_t number = 0; number < callers_memory_.size(); ++number) {
+    if (frame.callers_memory(number) != callers_memory_[number]) return false;
+  }
   return segment == segment_ && frame.registers == registers_ &&
          std::ranges::equal(frame.caches, caches_,
                             [](const CacheMemory& now, const Buffer& then) {
                               return now.buffer().handle() == then.handle();
                             }) &&
-         std::ranges::all_of(callers_memory_, is_unmoved) &&
+
          std::ranges::all_of(host_values_, [&](const auto& value) {
            return value.second ==
                   std::string_view(frame.on_host(*value.first), value.second.size());

@@ -14,9 +14,10 @@ struct Segment {
 /// A segment's commands for one set of shapes and scalars.
 class Recording {
  public:
-  /// `staging` carries the copies to and from the host, and needs staging_bytes() of room.
+  /// `staging` carries the copies to and from the host, and needs staging_bytes() of room. An `old`
+  /// recording gives up its memory, which takes longer to allocate than commands do to record.
   Recording(Device& device, const Frame& frame, Segment segment, Buffer arena, Buffer staging,
-            bool timed);
+            bool timed, const Recording* old);
 
   static int64_t staging_bytes(const Frame& frame, Segment segment);
 
@@ -56,7 +57,7 @@ class Recording {
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkQueryPool> timestamps_;
   Commands commands_;
-  std::vector<std::pair<const artifact::Copy*, Place>> callers_memory_;
+  std::vector<Place> callers_memory_;
   std::vector<Transfer> uploads_;
   std::vector<Transfer> downloads_;
   std::vector<std::pair<const artifact::Launch*, int64_t>> status_words_;

@@ -19,10 +19,15 @@ const Recording& Stream::recording(const Frame& frame, Segment segment) {
     return kept.front();
   }
   if (const int64_t bytes = Recording::staging_bytes(frame, segment); bytes > staging_.size()) {
-    staging_ = Buffer(device_, bytes, MemoryScope::HostVisible);
+    // A decoder's mask grows with every token.
+    staging_ = Buffer(device_, bytes + bytes / 8, MemoryScope::HostVisible);
   }
-  if (kept.size() == kMostKept) kept.pop_back();
-  return kept.emplace_front(device_, frame, segment, arena_, staging_, timed_);
+  // While caches grow, no shape comes back.
+  std::list<Recording> old;
+  if (kept.size() >= (frame.caches.empty() ? kMostKept : 1))
+    old.splice(old.end(), kept, std::prev(kept.end()));
+  return kept.emplace_front(device_, frame, segment, arena_, staging_, timed_,
+                            old.empty() ? nullptr : &old.front());
 }
 
 }  // namespace weft::vulkan

@@ -259,6 +259,18 @@ void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
       schedule.vectorize(lanes);
     }
   }
+  // Rows that come from memory are fetched while those before them take their exponentials.
+  for (const Buffer& block : schedule.blocks()) {
+    const Formula formula = schedule.formula(block);
+    for (const Expr& load : collect(formula.value, Op::Load)) {
+      const bool is_large = typical_size(product(load.buffer().shape())) > target.cache_bytes;
+      if (row_axes > 0 && is_large && formula.is_map() &&
+          !collect(formula.value, Op::Exp).empty() && formula.reads_in_place(load) &&
+          contains(schedule.kernel().inputs, load.buffer()) &&
+          schedule.readers(load.buffer()) == 2 && tile_rows == 1)
+        schedule.prefetch(load.buffer(), tasks.back());
+    }
+  }
   run_in_parallel(schedule, tasks, work);
 }
 
