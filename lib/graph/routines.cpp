@@ -50,34 +50,44 @@ Buffer sort_order(Builder& builder, const Buffer& keys, bool descending) {
 
 Buffer first_in_order(Builder& builder, const Buffer& keys, int64_t count, bool descending) {
   const Shape& shape = keys.shape();
-  const auto goes_before = [&](std::string_view place) {
-    return fmt::format("let {} = %keys[r, i] in let {} = %best[{}] in b < a | a != a & b == b",
-                       descending ? 'a' : 'b', descending ? 'b' : 'a', place);
+  const auto goes_before = [&](std::string_view key, std::string_view place) {
+    return fmt::format("let {} = %keys[r, {}] in let {} = %best[{}] in b < a | a != a & b == b",
+                       descending ? 'a' : 'b', key, descending ? 'b' : 'a', place);
   };
-  const std::string body =
-      fmt::format(R"(
+  const auto insert = [&](std::string_view key, std::string_view last) {
+    return fmt::format(R"(
+    %place[] = {1}
+    for step < {1} {{
+      if {2} {{
+        %best[%place[]] = %best[%place[] - 1]
+        %order[r, %place[]] = %order[r, %place[] - 1]
+        %place[] = %place[] - 1
+      }}
+    }}
+    %best[%place[]] = %keys[r, {0}]
+    %order[r, %place[]] = {0})",
+                       key, last, goes_before(key, "%place[] - 1"));
+  };
+  // One comparison turns most keys away.
+  const std::string later = fmt::format("i + {}", count);
+  const std::string last = fmt::to_string(count - 1);
+  const std::string body = fmt::format(
+      R"(
     for r < {rows} parallel {{
       allocate %best: {type}[{count}] local
       allocate %place: i64[] local
-      for i < {n} {{
-        if if(i < {count}, true, {beats_last}) {{
-          %place[] = min(i, {count} - 1)
-          for step < min(i, {count} - 1) {{
-            if {beats_next} {{
-              %best[%place[]] = %best[%place[] - 1]
-              %order[r, %place[]] = %order[r, %place[] - 1]
-              %place[] = %place[] - 1
-            }}
-          }}
-          %best[%place[]] = %keys[r, i]
-          %order[r, %place[]] = i
+      for i < {count} {{ {fill} }}
+      for i < {n} - {count} {{
+        if (let {key} = %keys[r, i + {count}] in let {held} = %best[{count} - 1] in a <= b) ^ true {{
+          if {beats_last} {{ {replace} }}
         }}
       }}
     }})",
-                  fmt::arg("rows", text_of(shape[0])), fmt::arg("n", text_of(shape[1])),
-                  fmt::arg("count", count), fmt::arg("type", arithmetic_type(keys.type())),
-                  fmt::arg("beats_last", goes_before(fmt::to_string(count - 1))),
-                  fmt::arg("beats_next", goes_before("%place[] - 1")));
+      fmt::arg("rows", text_of(shape[0])), fmt::arg("n", text_of(shape[1])),
+      fmt::arg("count", count), fmt::arg("type", arithmetic_type(keys.type())),
+      fmt::arg("key", descending ? 'a' : 'b'), fmt::arg("held", descending ? 'b' : 'a'),
+      fmt::arg("fill", insert("i", "i")), fmt::arg("beats_last", goes_before(later, last)),
+      fmt::arg("replace", insert(later, last)));
   return builder
       .routine("select", {{"keys", convert(builder, keys, arithmetic_type(keys.type()))}},
                {{"order", DType::I64, {shape[0], count}}}, body)

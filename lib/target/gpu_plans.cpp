@@ -93,6 +93,8 @@ double matrix_cycles(const GpuCapabilities& gpu, const ContractionSize& size,
 std::vector<ContractionPlan> matrix_plans(const GpuCapabilities& gpu, const ContractionSize& size,
                                           OperandFormat format) {
   const int64_t width = format == OperandFormat::SplitFloat ? 4 : 2;
+  const int64_t side =
+      matrix_side(gpu, format == OperandFormat::SplitFloat ? DType::BF16 : DType::F16);
   std::multimap<double, ContractionPlan> plans;
   for (int64_t m = 32; m <= 256 && m < 2 * std::max<int64_t>(size.extents.m, 17); m *= 2) {
     for (int64_t n = 32; n <= 128 && n < 2 * std::max<int64_t>(size.extents.n, 17); n *= 2) {
@@ -104,8 +106,11 @@ std::vector<ContractionPlan> matrix_plans(const GpuCapabilities& gpu, const Cont
         const bool fits =
             std::max(left, sums) + right <= gpu["maxComputeSharedMemorySize"] &&
             subgroups_for(tile) * gpu["subgroupSize"] <= gpu["maxComputeWorkGroupInvocations"];
+        // A step is straight code, so small matrices or subgroups call for a small tile.
+        const bool is_short = m * n * k / (side * side * side) <= 64 * subgroups_for(tile);
         const int64_t steps = size.is_static ? ceil_div(size.extents.k, k) : 1;
-        for (int64_t splits = 1; fits && splits <= std::min(steps, kMostSplits); ++splits) {
+        for (int64_t splits = 1; fits && is_short && splits <= std::min(steps, kMostSplits);
+             ++splits) {
           const ContractionPlan plan{tile, format, splits};
           if (steps % splits == 0) plans.emplace(matrix_cycles(gpu, size, plan), plan);
         }

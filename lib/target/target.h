@@ -54,7 +54,7 @@ struct ContractionSize {
   DType type;
   TileShape extents;
   int64_t batch = 1;
-  /// The extent of the last reduction axis, and whether it is a constant.
+  /// The extent of the last reduction axis, and whether all of them are constants.
   int64_t last_depth = 1;
   bool is_static = false;
   /// Whether it multiplies unsigned by signed bytes.

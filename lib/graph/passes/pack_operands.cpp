@@ -60,7 +60,7 @@ class OperandPacker {
                                      typical_size(formula.axes.back().extent),
                                      typical_size(product(extents_of(formula.reduce_axes)))},
                          .last_depth = typical_size(depth),
-                         .is_static = depth.as_integer().has_value(),
+                         .is_static = static_shape(extents_of(formula.reduce_axes)).has_value(),
                          .of_bytes = formula.value.type() == DType::I32 &&
                                      is_load_of(left, DType::U8) && is_load_of(right, DType::I8),
                          .by_weights = is_weight(right)};
@@ -68,17 +68,17 @@ class OperandPacker {
         typical_size(product(extents_of(formula.axes))) / size.extents.m / size.extents.n, 1);
 
     size.of_halves = is_load_of(left, DType::F16) && is_load_of(right, DType::F16);
+    // A decoder's steps have one row, which wastes a matrix unit.
+    if (!caches_.empty()) return size;
     if (on_gpu) {
-      // A decoder's steps are bound by reading weights, whatever multiplies them.
-      size.may_convert = (right.is(Op::Load) || size.of_halves) && caches_.empty();
+      size.may_convert = right.is(Op::Load) || size.of_halves;
       return size;
     }
     // A copy for each window costs too much, unless they hardly overlap.
     const Expr elements = product(mapped(axes_used(formula.all_axes(), left), &PackedAxis::extent));
     const bool repeats =
         typical_size(elements) > 2 * typical_size(product(buffers_read(left).back().shape()));
-    size.may_convert =
-        (right.is(Op::Load) || size.of_bytes) && !reads_cache(right) && (windows || !repeats);
+    size.may_convert = (right.is(Op::Load) || size.of_bytes) && (windows || !repeats);
     return size;
   }
 
