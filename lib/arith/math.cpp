@@ -83,10 +83,16 @@ Expr is_finite(const Expr& x) {
   return lt(bitcast(DType::I32, x) & word(INT32_MAX), bitcast(DType::I32, real(INFINITY)));
 }
 
-/// One Newton step, so that a quotient that is a whole number comes out as one.
+/// One Newton step from the exact remainder, so that a quotient rounds as it should. Vulkan's fma
+/// may round twice, hence the products of halves.
 Expr divide(const Expr& a, const Expr& b) {
   const Expr rough = a / b;
-  const Expr rest = fma(-rough, b, a);
+  const auto top = [](const Expr& x) {
+    return bitcast(DType::F32, bitcast(DType::I32, x) & word(-4096));
+  };
+  const std::array q = {top(rough), rough - top(rough)};
+  const std::array d = {top(b), b - top(b)};
+  const Expr rest = fma(-q[1], d[1], fma(-q[1], d[0], fma(-q[0], d[1], fma(-q[0], d[0], a))));
   return select(is_finite(rest) & ne(rest, real(0)), rough + rest / b, rough);
 }
 

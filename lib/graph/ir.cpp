@@ -201,8 +201,11 @@ std::unordered_set<Buffer> find_weights(const Function& function) {
       fixed = fixed && static_shape(extents_of(formula->all_axes())) &&
               collect(formula->value, Op::Symbol).empty();
     }
-    if (const auto* call = std::get_if<Call>(&binding.op))
+    if (const Call* routine = binding.call(Call::Kind::Routine)) {
+      fixed = fixed && binding.results.size() == 1 && loop::symbols_of(*routine->kernel).empty();
+    } else if (const auto* call = std::get_if<Call>(&binding.op)) {
       fixed = call->kind == Call::Kind::Init || call->kind == Call::Kind::Repack;
+    }
     if (std::holds_alternative<DeviceCopy>(binding.op) ||
         std::holds_alternative<OnDevice>(binding.op))
       fixed = false;

@@ -121,3 +121,11 @@ def test_branches_whose_results_differ_in_shape(on_target, found):
     weights = {"zero": np.float32(0), "first": [0], "none": np.zeros((1, 0), np.int64)}
     model = make_model(body, {"x": random(4)}, weights)
     serves(on_target, model, {"x": np.float32([1, 0, 3, 0])}, {"x": np.float32([-1, 0, 0, 0])})
+
+
+def test_a_scatter_of_weights_happens_at_compile_time(on_target):
+    inputs = {"x": random(300)}
+    weights = {"mask": random(300, seed=1), "at": [[3], [299]], "new": np.float32([5, 6])}
+    model = make_model("m = ScatterND(mask, at, new) y = Add(x, m)", inputs, weights)
+    serves(on_target, model, inputs)
+    assert "scatter" not in on_target.call("inspect", "model.weft")

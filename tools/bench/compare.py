@@ -24,10 +24,32 @@ from rival import PROMPT, TOKENS
 HERE = Path(__file__).parent
 RIVALS = ["onnxruntime", "openvino"]
 GROUPS = {
-    "suite": """resnet50 mobilenetv2 convnext-t vit-b16 bert-base minilm-l6 distilgpt2
-        whisper-encoder""".split(),
-    "wide": """densenet121 efficientnet-b0 regnet-y shufflenet-v2 swin-t inception-v3 mobilevit-xs
-        dinov2-small deberta-v3 mpnet-base wav2vec2 detr unet lstm""".split(),
+    "suite": [
+        "resnet50",
+        "mobilenetv2",
+        "convnext-t",
+        "vit-b16",
+        "bert-base",
+        "minilm-l6",
+        "distilgpt2",
+        "whisper-encoder",
+    ],
+    "wide": [
+        "densenet121",
+        "efficientnet-b0",
+        "regnet-y",
+        "shufflenet-v2",
+        "swin-t",
+        "inception-v3",
+        "mobilevit-xs",
+        "dinov2-small",
+        "deberta-v3",
+        "mpnet-base",
+        "wav2vec2",
+        "detr",
+        "unet",
+        "lstm",
+    ],
     "int8": ["resnet50-int8", "minilm-int8"],
     "decoders": ["distilgpt2-cache", "smollm2-int4"],
     "operators": list(operators.CASES),

@@ -47,7 +47,15 @@ class Weft:
         self.scratch = tempfile.TemporaryDirectory()
         self.folder = Path(self.scratch.name)
         artifact = self.folder / "model.weft"
-        compile_command = [program, "compile", model, "-o", artifact, "--target", "vulkan"]
+        compile_command: list[Any] = [
+            program,
+            "compile",
+            model,
+            "-o",
+            artifact,
+            "--target",
+            "vulkan",
+        ]
         subprocess.run([*compile_command, *options], check=True)
         self.command: list[Any] = [program, "bench", artifact, "--json", "--input", inputs]
         self.command += ["--output", self.folder / "outputs.npz", "--seconds", str(SECONDS)]

@@ -62,7 +62,8 @@ def row_cases(x: tuple[int, int, int]) -> dict[str, Case]:
 
 SMALL = image_cases((1, 30, 15, 15)) | row_cases((8, 30, 77))
 LARGE = image_cases((1, 64, 112, 112)) | row_cases((32, 197, 768))
-CASES = {"one-element": ("y = Relu(x)", (1,), {})} | {
+CASES: dict[str, Case] = {"one-element": ("y = Relu(x)", (1,), {})}
+CASES |= {
     f"{name}-{size}": cases[name]
     for name in SMALL
     for size, cases in [("small", SMALL), ("large", LARGE)]

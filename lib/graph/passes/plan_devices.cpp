@@ -172,7 +172,7 @@ void move_unsupported(Function& function, const Target& target,
                       std::map<std::string, Location>& moved) {
   const std::unordered_set<Buffer> weights = find_weights(function);
   for (Binding& binding : function.body) {
-    if (target.is_gpu() && binding.call(Call::Kind::Routine))
+    if (target.is_gpu() && binding.call(Call::Kind::Routine) && !weights.contains(binding.tensor()))
       merge_location(moved["the work is sequential"], binding.results.front().location);
     if (binding.formula() == nullptr || !binding.device().is_gpu() ||
         weights.contains(binding.tensor()))
