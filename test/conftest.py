@@ -16,23 +16,17 @@ def weft(tmp_path):
     return Weft(tmp_path)
 
 
-@pytest.fixture(params=TARGETS)
-def on_target(request, tmp_path):
-    """The same as `weft`, once for each target that this machine can run."""
-    return Weft(tmp_path, TARGETS[request.param])
+def once_for_each(names):
+    """A fixture like `weft`, for each of these targets."""
+
+    @pytest.fixture(params=names)
+    def fixture(request, tmp_path):
+        return Weft(tmp_path, UNITS[request.param])
+
+    return fixture
 
 
-@pytest.fixture(params=["native", "vulkan"])
-def on_device(request, tmp_path):
-    return Weft(tmp_path, TARGETS[request.param])
-
-
-@pytest.fixture(params=UNITS)
-def on_every_unit(request, tmp_path):
-    """The targets, and the instructions that only some products use."""
-    return Weft(tmp_path, UNITS[request.param])
-
-
-@pytest.fixture(params=["tiles", "vulkan"])
-def with_tiles(request, tmp_path):
-    return Weft(tmp_path, UNITS[request.param])
+on_target = once_for_each(TARGETS)
+on_device = once_for_each(["native", "vulkan"])
+on_every_unit = once_for_each(UNITS)  # Also the instructions that only some products use.
+with_tiles = once_for_each(["tiles", "vulkan"])

@@ -50,7 +50,7 @@ int main(int argc, char** argv) try {
   std::chrono::steady_clock::time_point first;
   for (int step = 0; step < count; ++step) {
     tokens = {next_token(model, session, tokens)};
-    std::cout << tokens.front() << std::endl;
+    std::cout << tokens.front() << '\n' << std::flush;
     if (step == 0) first = std::chrono::steady_clock::now();
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - first;

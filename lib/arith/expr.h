@@ -143,7 +143,7 @@ std::strong_ordering compare(const Expr& a, const Expr& b);
 inline Expr constant(DType type, double value) { return Scalar::of_real(type, value); }
 inline Expr boolean(bool value) { return Scalar::of_integer(DType::Bool, value ? 1 : 0); }
 inline Expr cast(DType type, const Expr& a) { return Expr::make(Op::Cast, type, {a}); }
-inline const Expr& without_cast(const Expr& a) { return a.is(Op::Cast) ? a.arg(0) : a; }
+inline Expr without_cast(const Expr& a) { return a.is(Op::Cast) ? a.arg(0) : a; }
 inline Expr bitcast(DType type, const Expr& a) { return Expr::make(Op::Bitcast, type, {a}); }
 
 inline Expr operator+(const Expr& a, const Expr& b) { return Expr::make(Op::Add, {a, b}); }

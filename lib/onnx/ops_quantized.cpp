@@ -69,7 +69,7 @@ Outputs import_quantize(Node& node) {
       node.has_input(2) ? along(2) : graph::filled(node.graph, {}, constant(type, 0));
   return elementwise(node.graph, {x, along(1), zero}, [&](const Elements& e) {
     const auto rounded = [&](const Expr& value) { return graph::widened(cast(precision, value)); };
-    const Expr value = quantized(rounded(rounded(e[0]) / rounded(e[1])), e[2]);
+    Expr value = quantized(rounded(rounded(e[0]) / rounded(e[1])), e[2]);
     if (!node.has_input(2) || !node.scope.holds_nibbles(node.input(2))) return value;
     const double least = is_signed_integer(type) ? -8 : 0;
     return clamp(value, like(value, least), like(value, least + 15));

@@ -129,7 +129,7 @@ class LayoutChooser {
     };
     if (is_weight(left) && !is_weight(right)) std::swap(left, right);
     formula.value = left * right;
-    left = without_cast(Expr(left));
+    left = without_cast(left);
     if (!left.is(Op::Load) || !right.reads_memory() || formula.reduce_axes.empty())
       return std::nullopt;
 

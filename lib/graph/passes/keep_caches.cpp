@@ -107,8 +107,8 @@ void keep_cache(Function& function, Value& param, const Target& target) {
         "input '{}' cannot be a cache: no output on its device is that input with more appended "
         "along a symbolic axis",
         past.name());
-  const Binding present = *found;
-  const Buffer& whole = present.tensor();
+  Binding& present = *found;
+  const Buffer whole = present.tensor();
   std::erase_if(function.results, [&](const Result& result) { return result.tensor == whole; });
   read_in_place(function, whole);
 
@@ -123,7 +123,7 @@ void keep_cache(Function& function, Value& param, const Target& target) {
   const Binding rows = present.helper("rows", layout.tail(*present.formula(), length));
   const Binding append{{{layout.stored(whole), present.device(), present.results.front().location}},
                        Append{param.tensor, rows.tensor(), length, whole.shape()[layout.axis]}};
-  found->op = layout.logical(whole, append.tensor());
+  present.op = layout.logical(whole, append.tensor());
   function.body.insert(found, {rows, append});
   function.body.insert(function.body.begin(),
                        {{{past, param.virtual_device}}, layout.logical(past, param.tensor)});

@@ -17,7 +17,7 @@ std::optional<Quantized> match(Expr value) {
   Quantized parts{{}, constant(DType::I32, 0), {}};
   if (value.type() == DType::F32) {
     parts.scale = value.is(Op::Mul) ? value.arg(1) : constant(DType::F32, 1);
-    value = without_cast(Expr(value.is(Op::Mul) ? value.arg(0) : value));
+    value = without_cast(value.is(Op::Mul) ? value.arg(0) : value);
   }
   if (value.type() != DType::I32) return std::nullopt;
   if (value.is(Op::Sub)) parts.zero = value.arg(1);
