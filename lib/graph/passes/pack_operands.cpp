@@ -68,6 +68,8 @@ class OperandPacker {
         typical_size(product(extents_of(formula.axes))) / size.extents.m / size.extents.n, 1);
 
     size.of_halves = is_load_of(left, DType::F16) && is_load_of(right, DType::F16);
+    // Parts of the sum could cut the blocks of a compressed weight, whose scales would then repeat.
+    if (!without_cast(right).is(Op::Load)) size.is_static = false;
     // A decoder's steps have one row, which wastes a matrix unit.
     if (!caches_.empty()) return size;
     if (on_gpu) {
