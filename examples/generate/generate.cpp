@@ -32,7 +32,14 @@ int64_t next_token(const weft::Model& model, weft::Session& session,
   if (logits.type != weft::DType::F32) throw weft::Error("the logits are not float32");
   const int64_t words = logits.shape.back();
   const float* last = static_cast<const float*>(logits.data) + (added[1] - 1) * words;
-  return std::max_element(last, last + words) - last;
+  int64_t best = 0;
+  for (float highest = last[0]; const float& logit : std::span(last, words)) {
+    if (logit > highest) [[unlikely]] {
+      highest = logit;
+      best = &logit - last;
+    }
+  }
+  return best;
 }
 
 }  // namespace

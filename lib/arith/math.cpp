@@ -38,11 +38,14 @@ Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
 }
 
 /// exp(x) = 2^n * exp(r), where n is the integer nearest to x / ln 2.
-Expr exp(const Expr& input) {
+Expr exp(const Expr& input, bool has_exp = false) {
   // Up to 0, as in a softmax, one power of two will do, and results below the normal range are 0.
   const bool is_small = input.is(Op::Min) && input.arg(1) == real(0);
   // Lanes that underflow compute exp(0) instead, because denormals are slow.
   const Expr underflows = lt(input, real(is_small ? -87.3 : -104));
+  if (is_small && has_exp)
+    return select(ne(input, input), input,
+                  select(underflows, real(0), Expr::make(Op::Exp, {input})));
   const Expr x = select(underflows, real(0), is_small ? input : min(input, real(89)));
   const Expr rounder =
       real(0x1.8p23 + 127);  // Adding this leaves a biased exponent in the low bits.
@@ -193,15 +196,15 @@ Expr from_bfloat16(const Expr& x) {
 
 }  // namespace
 
-Expr expand_math(const Expr& expr) {
-  return rewrite(expr, [](const Expr& node) {
+Expr expand_math(const Expr& expr, bool has_exp) {
+  return rewrite(expr, [&](const Expr& node) {
     if (node.is(Op::Cast)) {
       Expr x = node.arg(0);
       if (x.type() == DType::BF16) x = from_bfloat16(x);
       return node.type() == DType::BF16 ? to_bfloat16(cast(DType::F32, x)) : cast(node.type(), x);
     }
     if (node.type() != DType::F32) return node;
-    if (node.is(Op::Exp)) return exp(node.arg(0));
+    if (node.is(Op::Exp)) return exp(node.arg(0), has_exp);
     if (node.is(Op::Erf)) return erf(node.arg(0));
     return node.is(Op::Tanh) ? tanh(node.arg(0)) : node;
   });
@@ -218,24 +221,44 @@ Expr expand_gpu_math(const Expr& expr) {
 }
 
 Expr expand_quantization(const Expr& expr) {
-  return rewrite(expr, [](const Expr& node) {
-    if (!node.is(Op::Cast) || !is_integer(node.type()) || size_of(node.type()) > 2 ||
-        node.arg(0).type() != DType::F32 || !node.arg(0).is(Op::Add))
+  const Expr rounder = real(0x1.8p23);  // Adding this leaves a whole number in the low bits.
+  std::unordered_map<Expr, std::pair<Expr, int64_t>> quantized;  // That sum, and the zero point.
+  return rewrite(expr, [&](const Expr& node) {
+    if (!node.is(Op::Cast)) return node;
+    const Expr& operand = node.arg(0);
+    if (node.type() == DType::F32) {
+      const auto found =
+          quantized.find(without_cast(operand.is(Op::Sub) ? operand.arg(0) : operand));
+      const bool undoes =
+          found != quantized.end() && operand.type() == DType::I32 &&
+          found->second.second == (operand.is(Op::Sub) ? operand.arg(1).as_integer() : 0);
+      return undoes ? found->second.first - rounder : node;
+    }
+    if (!is_integer(node.type()) || size_of(node.type()) > 2 || operand.type() != DType::F32 ||
+        !operand.is(Op::Add) || !operand.arg(1).is(Op::Constant) || !operand.arg(0).is(Op::Round))
       return node;
-    const Expr& rounded = node.arg(0).arg(0);
-    const Expr& zero = node.arg(0).arg(1);
-    if (!zero.is(Op::Constant) || !rounded.is(Op::Round) || !rounded.arg(0).is(Op::Div) ||
-        !rounded.arg(0).arg(1).is(Op::Constant))
+    const Expr& quotient = operand.arg(0).arg(0);
+    if (!quotient.is(Op::Div) || !quotient.arg(1).is(Op::Constant)) return node;
+    const Expr& scale = quotient.arg(1);
+    const double size = scale.value().real();
+    const double zero = operand.arg(1).value().real();
+    if (!(size > 1e-20 && size < 1e20 && std::abs(zero) <= 0x1p16 && zero == std::floor(zero)))
       return node;
-    const Expr& scale = rounded.arg(0).arg(1);
-    if (const double size = scale.value().real();
-        !(size > 1e-20 && size < 1e20 && std::abs(zero.value().real()) <= 0x1p16))
-      return node;
-    // One correction by the exact remainder rounds as a division does. Far values saturate anyway.
-    const Expr x = clamp(rounded.arg(0).arg(0), scale * real(-0x1p18), scale * real(0x1p18));
+
+    // A NaN converts to 0, which for an unsigned type is where the first comparison sends it.
+    const auto limit = [&](double side) {
+      return real((Scalar::of_real(node.type(), side).real() - zero) * size);
+    };
+    Expr x = quotient.arg(0);
+    if (is_signed_integer(node.type())) x = select(ne(x, x), limit(0), x);
+    x = select(lt(limit(-INFINITY), x), x, limit(-INFINITY));
+    x = select(lt(x, limit(INFINITY)), x, limit(INFINITY));
+    // One correction by the exact remainder rounds as a division does.
     const Expr rough = x * (real(1) / scale);
-    return cast(node.type(),
-                rounded.with_args({fma(fma(rough, -scale, x), real(1) / scale, rough)}) + zero);
+    const Expr sum = fma(fma(rough, -scale, x), real(1) / scale, rough) + rounder;
+    Expr result = cast(node.type(), bitcast(DType::I32, sum) + word(static_cast<int64_t>(zero)));
+    quantized[result] = {sum, static_cast<int64_t>(zero)};
+    return result;
   });
 }
 

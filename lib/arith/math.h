@@ -6,14 +6,15 @@
 namespace weft {
 
 /// Replaces float32 exp, erf and tanh by approximations good to a few units in the last place, and
-/// bfloat16 conversions by integer operations. Infinities and NaN behave as in C.
-Expr expand_math(const Expr& expr);
+/// bfloat16 conversions by integer operations. Infinities and NaN behave as in C. A target that
+/// `has_exp` uses its own up to 0, as in a softmax, where the error is tiny beside 1.
+Expr expand_math(const Expr& expr, bool has_exp = false);
 
 /// Replaces what Vulkan allows to be rough or undefined: log, sin, cos, pow and division.
 Expr expand_gpu_math(const Expr& expr);
 
-/// For a target with fused multiply-add: replaces the division in round(x / number) + number, where
-/// that becomes a narrow integer. The result is the same.
+/// For a target with fused multiply-add: shortens round(x / number) + number, where that becomes a
+/// narrow integer, and its way back to a float. The results are the same.
 Expr expand_quantization(const Expr& expr);
 
 /// Splits a float32 into two bfloat16 values, so that a product can be summed on matrix units as

@@ -61,5 +61,11 @@ Expr simplify(const Expr& expr);
 
 /// A stand-in for an extent, for choices that affect speed only: symbols count as a typical size.
 int64_t typical_size(const Expr& extent);
+inline int64_t typical_count(const std::vector<Axis>& axes) {
+  return typical_size(product(extents_of(axes)));
+}
+inline int64_t typical_bytes(const Buffer& tensor) {
+  return typical_size(product(tensor.shape()) * size_of(tensor.type()));
+}
 
 }  // namespace weft

@@ -100,6 +100,16 @@ std::vector<Buffer> buffers_read(const Expr& root) {
   return buffers;
 }
 
+int64_t chain_length(const Expr& root) {
+  std::unordered_map<Expr, int64_t> lengths;
+  visit(root, [&](const Expr& node) {
+    int64_t length = 0;
+    for (const Expr& arg : node.args()) length = std::max(length, lengths[arg] + 1);
+    lengths[node] = node.is(Op::Load) || !node.reads_memory() ? 0 : length;
+  });
+  return lengths[root];
+}
+
 int64_t node_count(const Expr& root) {
   int64_t count = 0;
   visit(root, [&](const Expr&) { ++count; });

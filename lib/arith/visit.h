@@ -30,5 +30,7 @@ std::vector<Expr> collect(const Expr& root, Op op);
 std::vector<Expr> loads_of(const Expr& root, const Buffer& buffer);
 std::vector<Buffer> buffers_read(const Expr& root);
 int64_t node_count(const Expr& root);
+/// The most operations that follow one another, with those that find an element counted as none.
+int64_t chain_length(const Expr& root);
 
 }  // namespace weft

@@ -27,6 +27,7 @@ class HostProgram {
         values_(graph::values_of(function)),
         view_sources_(find_view_sources(function)) {
     devices.add_weights(function);
+    find_appended_rows();
     for (const graph::Value& param : function.params) {
       auto& numbers = param.is_cache ? cache_numbers_ : inputs_;
       numbers.emplace(param.tensor, numbers.size());
@@ -36,7 +37,7 @@ class HostProgram {
       for (const graph::Value& result : binding.results) devices.number_of(result.virtual_device);
     }
     memory_ = mapped(devices.devices, [&](const DeviceTable::Device& device) {
-      return plan_memory(function, device.name);
+      return plan_memory(module, function, device.name);
     });
   }
 
@@ -129,6 +130,8 @@ class HostProgram {
     const Buffer& storage = storage_of(tensor);
     const uint8_t device = devices_.number_of(values_.at(storage).virtual_device);
     if (cache_numbers_.contains(storage)) return in_cache(storage, 0, bytes_of(tensor));
+    if (const auto rows = appended_.find(storage); rows != appended_.end())
+      return end_of_cache(std::get<graph::Append>(rows->second->op), rows->second->tensor());
     if (inputs_.contains(storage) && device == 0) return as_input(tensor);
     if (memory_[device].offsets.contains(storage)) return in_arena(tensor, device);
     const auto [space, index] = devices_.place(storage, reader);
@@ -145,10 +148,33 @@ class HostProgram {
     return {to.index(), to.bytes(), to.space(), from.device(), 0};
   }
 
-  void add_append(const graph::Append& append, const Buffer& whole) {
+  Address end_of_cache(const graph::Append& append, const Buffer& whole) {
     const Expr added = bytes_of(append.rows);
-    const Address to = in_cache(append.source, simplify(bytes_of(whole) - added), added);
-    add_copy(address_of(append.rows), to);
+    return in_cache(append.source, simplify(bytes_of(whole) - added), added);
+  }
+
+  /// Finds the rows that their kernel can write straight to the end of a cache: those that replace
+  /// none of it, and start where the device can bind them.
+  void find_appended_rows() {
+    const auto users = graph::count_users(function_);
+    std::unordered_set<Buffer> launched;
+    for (const graph::Binding& binding : function_.body) {
+      for (const graph::Value& result : binding.results) {
+        if (binding.call(graph::Call::Kind::Launch)) launched.insert(result.tensor);
+      }
+      const auto* append = std::get_if<graph::Append>(&binding.op);
+      if (append == nullptr || !launched.contains(append->rows) || users.at(append->rows) > 1)
+        continue;
+      const Expr old = bytes_of(append->source);
+      if (simplify(eq(old + bytes_of(append->rows), bytes_of(binding.tensor())) &
+                   eq(old % alignment_on(binding.device()), 0)) == boolean(true))
+        appended_[append->rows] = &binding;
+    }
+  }
+
+  void add_append(const graph::Append& append, const Buffer& whole) {
+    const Address to = end_of_cache(append, whole);
+    if (!appended_.contains(append.rows)) add_copy(address_of(append.rows), to);
     caches_.resize(cache_numbers_.size());
     const Expr row =
         product({whole.shape().begin() + 1, whole.shape().end()}) * size_of(whole.type());
@@ -243,6 +269,7 @@ class HostProgram {
   std::unordered_map<Buffer, Buffer> view_sources_;
   std::unordered_map<Buffer, uint64_t> inputs_;
   std::unordered_map<Buffer, uint64_t> cache_numbers_;
+  std::unordered_map<Buffer, const graph::Binding*> appended_;
   std::vector<Cache> caches_;
   Expr next_cache_length_;
   std::vector<MemoryPlan> memory_;

@@ -1,90 +1,63 @@
 #include "driver/memory_plan.h"
 
+#include <numeric>
+
 #include "arith/simplify.h"
 #include "base/artifact.h"
 
 namespace weft::driver {
 namespace {
 
-struct Allocation {
-  Buffer tensor;
-  size_t first_step;
-  size_t last_step;
+/// An allocation with its size, and a place that would suit the symbols' typical values.
+struct Piece {
+  Allocation allocation;
   Expr bytes;
   int64_t typical_bytes;
-  size_t stage;  // How many extents have been measured by its first step.
-  int64_t typical_offset = 0;
-
-  bool meets(const Allocation& other) const {
-    return first_step <= other.last_step && other.first_step <= last_step;
-  }
+  int64_t typical_offset = -1;
+  std::vector<size_t> neighbours{};  // Those that are alive at the same time.
 };
 
-std::vector<Allocation> find_lifetimes(const graph::Function& function,
-                                       const VirtualDevice& device) {
-  const auto sources = find_view_sources(function);
-  const auto storage_of = [&](const Buffer& tensor) {
-    return sources.contains(tensor) ? sources.at(tensor) : tensor;
-  };
-  std::vector<Allocation> allocations;
-  size_t stage = 0;
-  std::unordered_map<Buffer, size_t> index_of;
-  const auto allocate = [&](const Buffer& tensor, size_t step) {
-    const Expr bytes =
-        simplify(ceil_div(bytes_of(tensor), alignment_on(device)) * alignment_on(device));
-    if (index_of.emplace(tensor, allocations.size()).second)
-      allocations.push_back({tensor, step, step, bytes, typical_size(bytes), stage});
-  };
-  const auto use = [&](const Buffer& tensor, size_t step) {
-    if (const auto found = index_of.find(storage_of(tensor)); found != index_of.end())
-      allocations[found->second].last_step = step;
-  };
+/// With more neighbours than this on average, the search for gaps would take quadratic time.
+constexpr size_t kMostNeighbours = 256;
 
-  const auto is_here = [&](const VirtualDevice& other) {
-    return device.is_gpu() ? other.place() == device : !other.is_gpu();
-  };
-  for (const graph::Value& param : function.params) {
-    if (device.is_gpu() && is_here(param.virtual_device) && !param.is_cache)
-      allocate(param.tensor, 0);
-  }
-  size_t step = 1;
-  for (const graph::Binding& binding : function.body) {
-    if (const auto* append = std::get_if<graph::Append>(&binding.op)) use(append->rows, step++);
-    const bool is_step = std::holds_alternative<graph::Call>(binding.op) ||
-                         std::holds_alternative<graph::DeviceCopy>(binding.op);
-    if (!is_step || binding.call(graph::Call::Kind::Repack)) continue;
-    for (const Buffer& operand : binding.operands()) use(operand, step);
-    for (const graph::Value& result : binding.results) {
-      const auto* copy = std::get_if<graph::DeviceCopy>(&binding.op);
-      const bool passes_through = copy != nullptr && copy->from.is_gpu() && !device.is_gpu();
-      if (is_here(result.virtual_device) || passes_through) allocate(result.tensor, step);
+/// Says whether there were few enough. The pieces are in the order of their first steps.
+bool find_neighbours(std::vector<Piece>& pieces) {
+  size_t budget = std::max<size_t>(kMostNeighbours * pieces.size(), 1 << 22);
+  for (size_t own = 0; own < pieces.size(); ++own) {
+    for (size_t later = own + 1; later < pieces.size() && pieces[later].allocation.first_step <=
+                                                              pieces[own].allocation.last_step;
+         ++later) {
+      if (--budget == 0) return false;
+      pieces[own].neighbours.push_back(later);
+      pieces[later].neighbours.push_back(own);
     }
-    ++step;
-    if (binding.call(graph::Call::Kind::Measure)) ++stage;
   }
-  for (const graph::Result& result : function.results) {
-    const Buffer storage = storage_of(result.tensor);
-    const bool is_param = std::ranges::count(function.params, storage, &graph::Value::tensor) > 0;
-    if (!device.is_gpu() && (is_param || result.virtual_device.is_gpu())) allocate(storage, step);
-    use(storage, step);
-  }
-  return allocations;
+  return true;
 }
 
-/// Places the largest first, each in the lowest gap among those that it meets.
-void place_at_typical_sizes(std::vector<Allocation>& allocations) {
-  std::ranges::stable_sort(allocations, std::greater(), &Allocation::typical_bytes);
-  for (auto next = allocations.begin(); next != allocations.end(); ++next) {
-    for (auto placed = allocations.begin(); placed != next; ++placed) {
-      if (!placed->meets(*next)) continue;
-      if (placed->typical_offset >= next->typical_offset + next->typical_bytes) break;
-      next->typical_offset =
-          std::max(next->typical_offset, placed->typical_offset + placed->typical_bytes);
+template <class Key>
+std::vector<size_t> sorted_by(const std::vector<Piece>& pieces, const Key& key) {
+  std::vector<size_t> order(pieces.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t index) { return key(pieces[index]); });
+  return order;
+}
+
+/// Places the largest first, each in the lowest gap among its neighbours.
+void place_at_typical_sizes(std::vector<Piece>& pieces) {
+  for (const size_t index :
+       sorted_by(pieces, [](const Piece& piece) { return -piece.typical_bytes; })) {
+    Piece& next = pieces[index];
+    std::ranges::sort(next.neighbours, {},
+                      [&](size_t other) { return std::pair(pieces[other].typical_offset, other); });
+    int64_t offset = 0;
+    for (const size_t other : next.neighbours) {
+      const Piece& placed = pieces[other];
+      if (placed.typical_offset < 0) continue;
+      if (placed.typical_offset >= offset + next.typical_bytes) break;
+      offset = std::max(offset, placed.typical_offset + placed.typical_bytes);
     }
-    // Those already placed stay sorted by offset.
-    std::rotate(std::ranges::upper_bound(allocations.begin(), next, next->typical_offset, {},
-                                         &Allocation::typical_offset),
-                next, next + 1);
+    next.typical_offset = offset;
   }
 }
 
@@ -95,50 +68,59 @@ Expr highest(std::span<const Expr> offsets) {
              highest(offsets.subspan(offsets.size() / 2)));
 }
 
+Expr highest_of(const std::vector<Expr>& ends) {
+  std::unordered_set<Expr> seen;
+  std::vector<Expr> distinct;
+  std::ranges::copy_if(ends, std::back_inserter(distinct),
+                       [&](const Expr& end) { return seen.insert(end).second; });
+  return highest(distinct);
+}
+
 }  // namespace
 
 Expr bytes_of(const Buffer& tensor) {
   return simplify(product(tensor.shape()) * size_of(tensor.type()));
 }
 
-std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function) {
-  std::unordered_map<Buffer, Buffer> sources;
-  for (const graph::Binding& binding : function.body) {
-    if (const auto* append = std::get_if<graph::Append>(&binding.op))
-      sources.emplace(binding.tensor(), append->source);
-    if (const auto* view = std::get_if<graph::View>(&binding.op)) {
-      sources.emplace(binding.tensor(),
-                      sources.contains(view->source) ? sources.at(view->source) : view->source);
-    }
-  }
-  return sources;
-}
-
 int64_t alignment_on(const VirtualDevice& device) {
   return device.is_gpu() ? artifact::kGpuAlignment : artifact::kTensorAlignment;
 }
 
-MemoryPlan plan_memory(const graph::Function& function, const VirtualDevice& device) {
-  std::vector<Allocation> allocations = find_lifetimes(function, device);
-  place_at_typical_sizes(allocations);
-  // A measurement must not move what has been computed before it.
-  std::ranges::stable_sort(allocations, {}, &Allocation::stage);
+MemoryPlan plan_memory(const graph::Module& module, const graph::Function& function,
+                       const VirtualDevice& device) {
+  std::vector<Piece> pieces =
+      mapped(find_lifetimes(module, function, device), [&](const Allocation& allocation) {
+        const Expr bytes =
+            simplify(ceil_div(bytes_of(allocation.tensors.front()), alignment_on(device)) *
+                     alignment_on(device));
+        return Piece{allocation, bytes, typical_size(bytes)};
+      });
+  MemoryPlan plan;
+  const auto place = [&](const Piece& piece, const Expr& offset) {
+    for (const Buffer& tensor : piece.allocation.tensors) plan.offsets[tensor] = offset;
+    return offset + piece.bytes;
+  };
+  if (!find_neighbours(pieces)) {
+    // So much is alive at once that sharing would save little.
+    for (const Piece& piece : pieces) plan.bytes = simplify(place(piece, plan.bytes));
+    return plan;
+  }
+  place_at_typical_sizes(pieces);
 
   // Only the order of that placement is kept: each tensor starts above every lower one that it
-  // meets, which is right whatever the symbols turn out to be.
-  MemoryPlan plan;
-  std::vector<Expr> ends;
-  std::vector<Expr> distinct_ends;
-  for (const Allocation& allocation : allocations) {
+  // meets, which is right whatever the symbols turn out to be. A measurement must not move what has
+  // been computed before it.
+  std::vector<Expr> ends(pieces.size());
+  for (const size_t index : sorted_by(pieces, [](const Piece& piece) {
+         return std::pair(piece.allocation.stage, piece.typical_offset);
+       })) {
     std::vector<Expr> below;
-    for (size_t lower = 0; lower < ends.size(); ++lower) {
-      if (allocations[lower].meets(allocation)) append_unique(below, ends[lower]);
+    for (const size_t other : pieces[index].neighbours) {
+      if (ends[other]) below.push_back(ends[other]);
     }
-    plan.offsets[allocation.tensor] = highest(below);
-    ends.push_back(plan.offsets[allocation.tensor] + allocation.bytes);
-    append_unique(distinct_ends, ends.back());
+    ends[index] = place(pieces[index], highest_of(below));
   }
-  plan.bytes = highest(distinct_ends);
+  plan.bytes = highest_of(ends);
   return plan;
 }
 

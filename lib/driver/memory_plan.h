@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ir.h"
+#include "driver/lifetimes.h"
 
 namespace weft::driver {
 
@@ -11,17 +11,11 @@ struct MemoryPlan {
   Expr bytes = 0;
 };
 
-/// Lets tensors share memory when their lifetimes do not meet. A view keeps its source alive, and a
-/// function's results live to the end. A GPU's parameters lie in its arena. On the host, a result
-/// that is elsewhere or a parameter gets room for a copy.
-MemoryPlan plan_memory(const graph::Function& function,
+/// Lets tensors share memory when their lifetimes do not meet.
+MemoryPlan plan_memory(const graph::Module& module, const graph::Function& function,
                        const VirtualDevice& device = VirtualDevice::host());
 
 int64_t alignment_on(const VirtualDevice& device);
-
-/// The tensor whose memory each view, or each extended cache, shares.
-std::unordered_map<Buffer, Buffer> find_view_sources(const graph::Function& function);
-
 Expr bytes_of(const Buffer& tensor);
 
 }  // namespace weft::driver

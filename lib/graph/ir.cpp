@@ -216,6 +216,11 @@ std::unordered_set<Buffer> find_weights(const Function& function) {
   return weights;
 }
 
+bool reads_only(const Expr& expr, const std::unordered_set<Buffer>& tensors) {
+  return std::ranges::all_of(buffers_read(expr),
+                             [&](const Buffer& read) { return tensors.contains(read); });
+}
+
 void merge_location(Location& into, const Location& from) {
   constexpr size_t kMostNames = 12;
   for (const std::string& name : from) {

@@ -164,6 +164,8 @@ std::unordered_map<Buffer, int64_t> count_users(const Function& function);
 /// The values that depend on constants alone, and not on any parameter or symbol.
 std::unordered_set<Buffer> find_weights(const Function& function);
 
+bool reads_only(const Expr& expr, const std::unordered_set<Buffer>& tensors);
+
 void merge_location(Location& into, const Location& from);
 
 /// Checks scopes and types. Throws an Error that names the fault.

@@ -52,13 +52,12 @@ std::optional<Variant> few_rows_variant(const Function& kernel, const Target& ta
   for (Binding& binding : variant.function.body) {
     if (!is_tiled(binding)) continue;
     Formula& formula = *binding.formula();
-    const Expr& columns = formula.axes.back().extent;
-    const ContractionSize size{.type = formula.value.type(),
-                               .extents = {typical_size(formula.axes[formula.row_axis()].extent),
-                                           typical_size(columns), 0},
-                               .by_weights = columns.as_integer() && formula.axes.size() == 2};
     const TileShape planned = *formula.tile;
-    formula.tile = tile_for_few_rows(target, planned, size);
+    const int64_t rows = typical_size(formula.axes[formula.row_axis()].extent);
+    const int64_t columns =
+        formula.axes.size() == 2 ? formula.axes.back().extent.as_integer().value_or(1) : 1;
+    formula.tile = tile_for_few_rows(target, planned, formula.value.type(), rows,
+                                     ceil_div(columns, planned.n));
     differs = differs || formula.tile != planned;
   }
   return differs ? std::optional(variant) : std::nullopt;

@@ -46,6 +46,35 @@ bool Formula::is_pointwise_in(const Buffer& operand) const {
          std::ranges::all_of(loads, in_place);
 }
 
+std::vector<Axis> Formula::digits_of(const Expr& index) const {
+  std::vector<Axis> digits;
+  std::ranges::copy_if(axes, std::back_inserter(digits),
+                       [&](const Axis& axis) { return uses(index, axis.var); });
+  std::ranges::stable_sort(digits, std::greater(), [&](const Axis& axis) {
+    return linear_coefficient(index, axis.var).value_or(0).as_integer().value_or(INT64_MAX);
+  });
+  const bool counts = simplify(index - flatten_index(vars_of(digits), extents_of(digits))) == 0;
+  return counts ? digits : std::vector<Axis>();
+}
+
+bool Formula::retiles(const Buffer& operand, const std::optional<TileShape>& shape) const {
+  const std::vector<Expr> loads = loads_of(value, operand);
+  if (!shape || !is_map() || operand.rank() != 2 || loads.size() != 1) return false;
+  std::vector<Axis> others = axes;
+  for (const auto& [axis, side] : {std::pair(0, shape->m), std::pair(1, shape->n)}) {
+    const std::vector<Axis> digits = digits_of(loads.front().arg(axis));
+    if (digits.empty() || digits.back().extent != side ||
+        simplify(product(extents_of(digits)) - ceil_div(operand.shape()[axis], side) * side) != 0)
+      return false;
+    if (std::ranges::any_of(digits,
+                            [&](const Axis& digit) { return std::erase(others, digit) == 0; }))
+      return false;
+    if (axis == 1 && digits.back() != axes.back()) return false;
+  }
+  // What remains may choose between the halves of a split float.
+  return product(extents_of(others)).as_integer().value_or(INT64_MAX) <= 2;
+}
+
 size_t Formula::aligned_axes(const Expr& load) const {
   const Shape& shape = load.buffer().shape();
   size_t count = 0;

@@ -51,6 +51,13 @@ struct Formula {
   /// Whether this is a map with the shape of `operand` that reads it at its own position only.
   bool is_pointwise_in(const Buffer& operand) const;
 
+  /// The axes that `index` counts through like the digits of a number, the highest first. None if
+  /// it is anything else.
+  ///
+  ///   digits_of(i * 32 + j)   =>   [i, j]   where j < 32
+  std::vector<Axis> digits_of(const Expr& index) const;
+  /// Whether this is a map that takes a matrix in tiles of the given shape, and stores each apart.
+  bool retiles(const Buffer& operand, const std::optional<TileShape>& shape) const;
   /// How many leading indices of `load` are this formula's own leading axes, extents included.
   size_t aligned_axes(const Expr& load) const;
 

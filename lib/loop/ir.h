@@ -118,6 +118,12 @@ struct Kernel {
   std::vector<Buffer> parameters() const { return concatenated(inputs, outputs); }
 };
 
+/// Whether a CPU kernel's only output could be given the memory of an input. Code must not assume
+/// that such a pair lies apart.
+inline bool may_overwrite(const Buffer& output, const Buffer& input) {
+  return output.type() == input.type() && output.shape() == input.shape();
+}
+
 Body single(Stmt stmt);
 /// Appends `more`, leaving out allocations that `body` already has.
 void splice(Body& body, Body more);

@@ -63,6 +63,27 @@ Expr start_of_piece(const Expr& binding, const std::vector<For>& loops, size_t d
   return Simplifier(mapped(loops, &For::axis))(weft::substitute(binding, zeros));
 }
 
+/// Binds the axes of `consumer` that count through one axis of `producer`, if the outer loops hand
+/// that out in pieces of just its last digit's length. Says whether they do.
+bool bind_digits(Block& consumer, const Block& producer, size_t axis, const std::vector<For>& loops,
+                 size_t depth) {
+  const std::vector<Expr> loads = loads_of(consumer.formula.value, producer.buffer);
+  std::vector<Axis> digits = consumer.formula.digits_of(loads.front().arg(axis));
+  if (loads.size() != 1 || digits.empty() || !digits.back().extent.as_integer()) return false;
+  const Expr length = digits.back().extent;
+  const Expr start = start_of_piece(producer.bindings[axis], loops, depth);
+  Simplifier simplify(mapped(loops, &For::axis));
+  if (!simplify.proves(eq(start % length, 0) & lt(producer.bindings[axis] - start, length) &
+                       eq(product(extents_of(digits)),
+                          ceil_div(producer.buffer.shape()[axis], length) * length)))
+    return false;
+  digits.pop_back();
+  const std::vector<Expr> values = unflatten_index(start / length, extents_of(digits));
+  for (size_t digit = 0; digit < digits.size(); ++digit)
+    consumer.bindings[index_of(consumer.formula.axes, digits[digit])] = simplify(values[digit]);
+  return true;
+}
+
 }  // namespace
 
 void Schedule::compute_at(const Buffer& block, const Loop& loop) {
@@ -146,7 +167,11 @@ void Schedule::move_consumer(const Buffer& consumer, const Loop& loop) {
   std::vector<Expr> inherited(axes.size());
   const std::vector<size_t> partitioned = partitioned_axes(source, outer);
   std::vector<size_t> padded;
+  std::ranges::fill(block.bindings, Expr());
   for (size_t axis = 0; axis < producer->rank(); ++axis) {
+    if (contains(partitioned, axis) && !find_matching_axis(block, *producer, axis) &&
+        bind_digits(block, source, axis, loops_on(producer_path), outer.size()))
+      continue;
     const auto match = contains(partitioned, axis) ? matching_axis(block, *producer, axis)
                                                    : find_matching_axis(block, *producer, axis);
     if (!match || !uses_any(source.bindings[axis], vars_of(mapped(outer, &For::axis)))) continue;
@@ -158,6 +183,7 @@ void Schedule::move_consumer(const Buffer& consumer, const Loop& loop) {
   std::vector<For> own;
   ExprMap copies;
   for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (block.bindings[axis]) continue;
     if (!inherited[axis]) {
       block.bindings[axis] = Expr::var(axes[axis].var.name());
       own.push_back({.axis = {block.bindings[axis], axes[axis].extent},
@@ -203,7 +229,13 @@ void Schedule::check_reads(const Buffer& consumer) const {
     const std::vector<For> shared =
         loops_on({path.begin(), std::ranges::mismatch(path, producer_path).in1});
     for (size_t axis : partitioned_axes(source, shared)) {
-      const Expr& own = block.bindings[matching_axis(block, producer, axis, true)];
+      const std::vector<Expr> loads = loads_of(block.formula.value, producer);
+      const bool counts =
+          loads.size() == 1 && block.formula.digits_of(loads[0].arg(axis)).size() > 1;
+      const Expr own =
+          counts ? weft::substitute(loads[0].arg(axis),
+                                    zip_map(vars_of(block.formula.all_axes()), block.bindings))
+                 : block.bindings[matching_axis(block, producer, axis, true)];
       if (start_of_piece(own, loops_on(path), shared.size()) !=
           start_of_piece(source.bindings[axis], loops_on(producer_path), shared.size())) {
         fail("%{} and %{} are divided differently", consumer.name(), producer.name());

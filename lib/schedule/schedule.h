@@ -82,12 +82,14 @@ class Schedule {
   /// that order, by operations on the register tile that the block names.
   void tensorize(const Buffer& block);
   /// Has a tensorized contraction store its tile in pieces: each iteration of `loop`, which walks
-  /// the
-  /// tile's rows in the block that reads it, gets just the rows that it needs.
+  /// the tile's rows in the block that reads it, gets just the rows that it needs.
   void store_tile_at(const Buffer& block, const Loop& loop);
   /// During each iteration of `loop`, prefetches the stretch of `buffer` that the next one reads,
   /// spread evenly over the inner loops.
   void prefetch(const Buffer& buffer, const Loop& loop);
+  /// Spreads over the iterations of `loop` prefetches for the rows of `buffer` that the block after
+  /// it reads or writes.
+  void prefetch_epilogue(const Buffer& buffer, const Loop& loop);
 
  private:
   /// Lives as long as a primitive runs. It notes the step, or undoes it if the primitive throws.

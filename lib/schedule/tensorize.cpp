@@ -1,4 +1,4 @@
-/// The primitives that prepare a contraction's inner loop: tiles, and prefetching for them.
+/// The primitives that turn a contraction's inner loops into tile operations.
 #include "schedule/schedule.h"
 
 namespace weft::schedule {
@@ -6,8 +6,6 @@ namespace weft::schedule {
 using namespace loop;
 
 namespace {
-
-constexpr int64_t kCacheLine = 64;
 
 Stmt tile_op(TileOp op, const std::vector<Axis>& axes, const Expr& target, const Expr& value) {
   const auto as_loop = [](const Axis& axis) { return For{axis}; };
@@ -188,54 +186,6 @@ void Schedule::store_tile_at(const Buffer& block, const Loop& loop) {
   const Stmt allocation = *place.back();
   replace(place, place.size() - 1, {});
   path_to(loop).back()->body.insert(path_to(loop).back()->body.begin(), allocation);
-}
-
-void Schedule::prefetch(const Buffer& buffer, const Loop& loop) {
-  const Step noted(*this, "prefetch", buffer, loop);
-  Expr load;
-  const Stmt* last_reader = nullptr;
-  walk(kernel_.body, [&](const Stmt& stmt) {
-    const auto* block = stmt.as<Block>();
-    for (const Expr& expr : block != nullptr ? std::vector{block->value()} : exprs_of(stmt)) {
-      if (const auto loads = loads_of(expr, buffer); !loads.empty())
-        std::tie(load, last_reader) = std::pair(loads.front(), &stmt);
-    }
-  });
-  const Path path = find([&](const Stmt& stmt) { return &stmt == last_reader; });
-  const size_t depth = index_of(path, path_to(loop).back());
-  if (depth >= path.size())
-    fail("cannot prefetch %{}: loop {} does not read it", buffer.name(), loop);
-
-  if (path[depth]->as<For>()->kind != LoopKind::Serial)
-    fail("cannot prefetch in loop {}: it is not serial", loop);
-  Simplifier simplify = simplifier_for(path);
-  ExprMap at_start;
-  for (const For& inner :
-       loops_on({path.begin() + static_cast<ptrdiff_t>(depth) + 1, path.end()})) {
-    at_start[inner.axis.var] = 0;
-  }
-  const Expr offset = simplify(weft::substitute(simplify(offset_of(load)), at_start));
-  const auto stretch = linear_coefficient(offset, loop);
-  if (!stretch) fail("cannot prefetch %{}: loop {} does not step through it", buffer.name(), loop);
-
-  // The prefetch goes into the last serial loop before any tile, unrolled or vector code.
-  size_t last = depth;
-  Expr iteration = 0;
-  Expr iterations = 1;
-  for (; path[last + 1]->as<For>() && path[last + 1]->as<For>()->kind == LoopKind::Serial; ++last) {
-    const Axis& inner = path[last + 1]->as<For>()->axis;
-    const Expr longest = weft::substitute(inner.extent, at_start);
-    iteration = iteration * longest + inner.var;
-    iterations = iterations * longest;
-  }
-  const Expr step = simplify(ceil_div(*stretch, max(iterations, 1)));
-  const Expr start = offset + *stretch + iteration * step;
-  const int64_t line = kCacheLine / size_of(buffer.type());
-  constexpr int64_t kMostLines = 16;
-  Body& body = path[last]->body;
-  for (int64_t index = std::min(ceil_div(typical_size(step), line), kMostLines); index-- > 0;) {
-    body.insert(body.begin(), {Prefetch{buffer, start + index * line}});
-  }
 }
 
 }  // namespace weft::schedule

@@ -61,6 +61,7 @@ class Replayer {
     if (name == "tensorize") return apply(&Schedule::tensorize);
     if (name == "store_tile_at") return apply(&Schedule::store_tile_at);
     if (name == "prefetch") return apply(&Schedule::prefetch);
+    if (name == "prefetch_epilogue") return apply(&Schedule::prefetch_epilogue);
     fail("there is no primitive '{}'", name);
   }
 

@@ -1,6 +1,8 @@
 /// Vulkan devices as targets.
 #pragma once
 
+#include <array>
+
 #include "target/target.h"
 
 namespace weft {
@@ -26,6 +28,15 @@ int64_t subgroups_for(const TileShape& tile);
 
 /// How many rows of such a tile's sums go through shared memory at a time.
 int64_t rows_per_round(const GpuCapabilities& gpu, const TileShape& tile, int64_t right_bytes);
+
+/// In a workgroup that does both of attention's products: the subgroups for each row of matrices.
+constexpr int64_t kAttentionSubgroups = 4;
+
+/// Tiles for those products, with which whole rows of scores fit in shared memory, if any do. The
+/// sizes' `last_depth` is the deepest that a tile may be.
+std::optional<std::array<TileShape, 2>> plan_gpu_attention(const GpuCapabilities& gpu,
+                                                           const ContractionSize& scores,
+                                                           const ContractionSize& values);
 
 /// The tile is what one workgroup computes, and what it brings into shared memory at each step.
 std::vector<ContractionPlan> plan_gpu_contraction(const GpuCapabilities& gpu, Precision precision,

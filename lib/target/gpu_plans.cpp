@@ -27,7 +27,7 @@ int64_t workgroups_for(const ContractionSize& size, const TileShape& tile) {
 ContractionPlan plain_plan(const ContractionSize& size, const TileShape& tile, int64_t enough) {
   constexpr int64_t kLeastDepth = 96;
   const int64_t steps =
-      size.is_static && size.extents.m > kGpuFewRows && size.last_depth % tile.k == 0
+      size.may_split && size.extents.m > kGpuFewRows && size.last_depth % tile.k == 0
           ? size.last_depth / tile.k
           : 1;
   int64_t splits = 1;
@@ -92,7 +92,7 @@ double matrix_cycles(const GpuCapabilities& gpu, const ContractionSize& size,
 
 std::vector<ContractionPlan> matrix_plans(const GpuCapabilities& gpu, const ContractionSize& size,
                                           OperandFormat format) {
-  const int64_t width = format == OperandFormat::SplitFloat ? 4 : 2;
+  const int64_t width = ContractionPlan{{}, format}.operand_bytes();
   const int64_t side =
       matrix_side(gpu, format == OperandFormat::SplitFloat ? DType::BF16 : DType::F16);
   std::multimap<double, ContractionPlan> plans;
@@ -108,7 +108,7 @@ std::vector<ContractionPlan> matrix_plans(const GpuCapabilities& gpu, const Cont
             subgroups_for(tile) * gpu["subgroupSize"] <= gpu["maxComputeWorkGroupInvocations"];
         // A step is straight code, so small matrices or subgroups call for a small tile.
         const bool is_short = m * n * k / (side * side * side) <= 64 * subgroups_for(tile);
-        const int64_t steps = size.is_static ? ceil_div(size.extents.k, k) : 1;
+        const int64_t steps = size.may_split ? ceil_div(size.extents.k, k) : 1;
         for (int64_t splits = 1; fits && is_short && splits <= std::min(steps, kMostSplits);
              ++splits) {
           const ContractionPlan plan{tile, format, splits};
@@ -138,6 +138,40 @@ int64_t rows_per_round(const GpuCapabilities& gpu, const TileShape& tile, int64_
   while (rows > 32 && rows * (tile.n + 4) * 4 + right_bytes > gpu["maxComputeSharedMemorySize"])
     rows /= 2;
   return rows;
+}
+
+std::optional<std::array<TileShape, 2>> plan_gpu_attention(const GpuCapabilities& gpu,
+                                                           const ContractionSize& scores,
+                                                           const ContractionSize& values) {
+  constexpr int64_t kMostFragments = 16;  // Across a tile, for the registers' sake.
+  constexpr int64_t kStatisticsBytes = 3584;
+  const int64_t side = matrix_side(gpu, scores.type);
+  const int64_t width = scores.type == DType::BF16 ? 4 : 2;
+  if (side == 0 || values.type != scores.type ||
+      std::min({scores.extents.m, scores.extents.n, values.extents.n}) < 1)
+    return std::nullopt;
+  // Taller tiles read the keys and values less often, and leave fewer workgroups.
+  const int64_t m =
+      workgroups_for(scores, {side, scores.extents.n}) > units_of(gpu) ? 2 * side : side;
+  const int64_t columns = kAttentionSubgroups * side;
+  const auto staged = [&](int64_t length, int64_t depth) {
+    return std::max(length * (depth + 8), depth * (length + 8)) * width;
+  };
+  for (const auto& [first_k, second_k] :
+       {std::pair<int64_t, int64_t>(64, 128), {64, 64}, {32, 64}, {32, 32}}) {
+    const TileShape first{m, round_up(scores.extents.n, columns),
+                          std::min(first_k, scores.last_depth)};
+    const TileShape second{m, round_up(values.extents.n, columns),
+                           std::min(second_k, values.last_depth)};
+    const int64_t widest = std::max(first.n, second.n);
+    // The keys, the scores and the results follow one another in one piece of memory.
+    const int64_t bytes = std::max(staged(first.n, first.k), m * (widest + 4) * 4) +
+                          staged(m, first.k) + staged(m, second.k) + staged(second.n, second.k) +
+                          kStatisticsBytes;
+    if (bytes <= gpu["maxComputeSharedMemorySize"] && widest <= kMostFragments * side)
+      return std::array{first, second};
+  }
+  return std::nullopt;
 }
 
 std::vector<ContractionPlan> plan_gpu_contraction(const GpuCapabilities& gpu, Precision precision,

@@ -72,6 +72,21 @@ std::vector<TileShape> register_tiles(const Target& target, const ContractionSiz
   return mapped(tiles, [](const auto& entry) { return entry.second; });
 }
 
+/// A matrix unit outruns all but the core's own cache. So if a few rows are too deep for that, the
+/// threads share out parts of the reduction, and each keeps its part of the rows.
+int64_t splits_for(const Target& target, const ContractionSize& size, const ContractionPlan& plan) {
+  constexpr int64_t kMostRows = 256;
+  constexpr int64_t kMostSplits = 8;
+  const auto [m, n, k] = size.extents;
+  if (!size.may_split || !size.by_weights || m > kMostRows || k != size.last_depth || k < 2 * n)
+    return 1;
+  const int64_t bytes = (round_up(m, plan.tile.m) + 2 * plan.tile.n) * k * plan.operand_bytes();
+  for (int64_t splits = 1; splits <= kMostSplits && k % (splits * plan.tile.k) == 0; splits *= 2) {
+    if (bytes / splits <= target.cache_bytes * 5 / 8) return splits;
+  }
+  return 1;
+}
+
 }  // namespace
 
 std::vector<std::string> Target::cpu_names() {
@@ -112,9 +127,10 @@ const GpuCapabilities& Target::gpu() const {
 }
 
 bool may_round(Precision precision, const ContractionSize& size) {
-  // A thin layer has few channels to average bfloat16's rounding over, and gains little from it.
+  // A thin layer has few channels to average bfloat16's rounding over, and a depthwise one none.
   const auto [m, n, k] = size.extents;
-  return precision == Precision::Fast && (!size.by_weights || std::min(n, k) >= 192 || k >= 1024);
+  const bool is_thin = size.by_weights && std::min(n, k) < 192 && k < 1024;
+  return precision == Precision::Fast && !(is_thin && size.among_depthwise);
 }
 
 std::vector<ContractionPlan> plan_contraction(const Target& target, Precision precision,
@@ -127,9 +143,13 @@ std::vector<ContractionPlan> plan_contraction(const Target& target, Precision pr
   const bool large = m >= (size.by_weights ? 16 : 64) && n >= 32 && k >= 64;
   if (const auto& tile = target.matrix_tile; tile && size.may_convert && large) {
     if (size.of_bytes) plans.push_back({{tile->m, tile->n, 2 * tile->k}, OperandFormat::ByteTiles});
-    if (size.type == DType::F32 && precision != Precision::Exact)
-      plans.push_back(
-          {*tile, may_round(precision, size) ? OperandFormat::Rounded : OperandFormat::SplitFloat});
+    if (size.type == DType::F32 && precision != Precision::Exact) {
+      ContractionPlan plan{
+          *tile, may_round(precision, size) ? OperandFormat::Rounded : OperandFormat::SplitFloat};
+      if (const int64_t splits = splits_for(target, size, plan); splits > 1)
+        plans.push_back({plan.tile, plan.format, splits});
+      plans.push_back(plan);
+    }
   }
   for (TileShape tile : register_tiles(target, size)) {
     if (size.of_bytes) tile.k = target.has("avx512vnni") ? 4 : 2;
@@ -138,17 +158,16 @@ std::vector<ContractionPlan> plan_contraction(const Target& target, Precision pr
   return plans;
 }
 
-TileShape tile_for_few_rows(const Target& target, const TileShape& planned,
-                            const ContractionSize& size) {
-  if (is_matrix_tile(target, planned) || size.extents.m >= planned.m ||
-      (target.is_gpu() && size.extents.m > kGpuFewRows))
+TileShape tile_for_few_rows(const Target& target, const TileShape& planned, DType type,
+                            int64_t rows, int64_t panels) {
+  if (is_matrix_tile(target, planned) || rows >= planned.m ||
+      (target.is_gpu() && rows > kGpuFewRows))
     return planned;
-  TileShape tile{size.extents.m, planned.n, planned.k};
+  TileShape tile{rows, planned.n, planned.k};
   if (target.is_gpu())
     return {static_cast<int64_t>(std::bit_ceil<uint64_t>(tile.m)), tile.n, tile.k};
   // Several panels at once give the additions enough sums to overlap.
-  const int64_t panels = size.by_weights ? ceil_div(size.extents.n, planned.n) : 1;
-  for (int64_t count = 2; count * tile.m * planned.n <= 4 * target.lanes(size.type); ++count) {
+  for (int64_t count = 2; count * tile.m * planned.n <= 4 * target.lanes(type); ++count) {
     if (panels % count == 0) tile.n = count * planned.n;
   }
   return tile;

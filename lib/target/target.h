@@ -54,9 +54,11 @@ struct ContractionSize {
   DType type;
   TileShape extents;
   int64_t batch = 1;
-  /// The extent of the last reduction axis, and whether all of them are constants.
+  /// The extent of the last reduction axis.
   int64_t last_depth = 1;
-  bool is_static = false;
+  /// Whether parts of the reduction may be summed apart: its extents are constants, and a part
+  /// would not cut the blocks of a compressed weight.
+  bool may_split = false;
   /// Whether it multiplies unsigned by signed bytes.
   bool of_bytes = false;
   /// Whether the right operand is packed at compile time.
@@ -66,6 +68,8 @@ struct ContractionSize {
   bool may_convert = false;
   /// Whether both operands are float16 that has been widened.
   bool of_halves = false;
+  /// Whether the model has depthwise convolutions too.
+  bool among_depthwise = false;
 };
 
 enum class OperandFormat : uint8_t {
@@ -84,6 +88,10 @@ struct ContractionPlan {
   int64_t splits = 1;
 
   bool operator==(const ContractionPlan&) const = default;
+  /// Of one element, on a matrix unit.
+  int64_t operand_bytes() const {
+    return format == OperandFormat::SplitFloat ? 4 : format == OperandFormat::ByteTiles ? 1 : 2;
+  }
   bool is_for_matrix_unit() const {
     return format != OperandFormat::Plain && format != OperandFormat::ByteDots;
   }
@@ -104,9 +112,9 @@ inline bool keeps_to_rows(const Target& target, int64_t right_bytes, int64_t row
 }
 
 /// A tile for when a product turns out to have fewer rows than `planned`. It reads the same
-/// packing.
-TileShape tile_for_few_rows(const Target& target, const TileShape& planned,
-                            const ContractionSize& size);
+/// packing, and may take several of `panels` at once.
+TileShape tile_for_few_rows(const Target& target, const TileShape& planned, DType type,
+                            int64_t rows, int64_t panels);
 
 /// Whether a tile is one for a matrix unit, and not for vector registers.
 inline bool is_matrix_tile(const Target& target, const TileShape& tile) {

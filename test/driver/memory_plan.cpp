@@ -17,7 +17,7 @@ TEST_CASE("a chain needs room for two tensors, whatever their size") {
       return %d
     })");
   const int64_t n = GENERATE(16, 1024);
-  const MemoryPlan plan = plan_memory(module.main());
+  const MemoryPlan plan = plan_memory(module, module.main());
   const auto sized = [&](const Expr& expr) { return substitute(expr, {{Expr::symbol("n"), n}}); };
   CHECK(sized(plan.bytes).as_integer() == 2 * n * 4);
   const auto& body = module.main().body;

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_close, make_model, random, reference, relative_error
+from harness import MATRIX_UNIT, Weft, assert_close, make_model, random, reference, relative_error
 
 ATTENTION = """k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k) p = Softmax(s) y = MatMul(p, x)"""
 
@@ -82,3 +82,23 @@ def test_winograd(weft, size, pads):
     actual = weft.run(model, inputs, "--cpu", "x86-64", "--dump-ir", "ir")
     assert ".products" in next(weft.folder.glob("ir/graph.*.use_winograd.wir")).read_text()
     assert_close(actual, reference(model, inputs))
+
+
+@pytest.mark.parametrize(
+    "rows, keys, width, symbols",
+    [(77, 100, 72, None), (70, 65, 64, {"q": ["n", "s", 64], "x": ["n", 65, 64]})],
+)
+def test_masked_attention_is_one_kernel(with_tiles, rows, keys, width, symbols):
+    body = """k = Transpose<perm=[0, 2, 1]>(x) s = MatMul(q, k) t = Add(s, mask) p = Softmax(t)
+              n = IsNaN(p) w = Where(n, zero, p) v = MatMul(w, x) y = Relu(v)"""
+    inputs = {"q": random(7, rows, width) / 8, "x": random(7, keys, width), "mask": random(keys)}
+    inputs["mask"][::3] = -np.inf
+    check(with_tiles, body, inputs, {"zero": np.float32(0)}, symbols)
+    report = with_tiles.call("inspect", "model.onnx", *with_tiles.options, *FAST)
+    assert "kernel  contract" not in report
+
+
+def test_a_deep_product_after_a_wide_one(tmp_path):
+    weights = {"v": random(64, 2048) / 8, "b": random(2048), "w": random(2048, 64)}
+    body = "h = Gemm(x, v, b) r = Relu(h) p = MatMul(r, w) y = Add(p, x)"
+    check(Weft(tmp_path, MATRIX_UNIT), body, {"x": random(150, 64)}, weights)

@@ -4,6 +4,8 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <deque>
+
 #include "arith/simplify.h"
 #include "loop/ir.h"
 
@@ -66,6 +68,7 @@ class ExprEmitter {
   llvm::Value* compute(const Expr& expr);
   llvm::Value* compare_lanes(const Expr& comparison);
   llvm::Value* emit_dot(const Expr& sum);
+  llvm::Value* upper_halves(const Expr& narrowing);
   llvm::Value* check_index(llvm::Value* index, llvm::Value* extent);
   llvm::Value* load(const Expr& access);
   llvm::Value* load_nearby(llvm::Type* element, const Place& place, llvm::Value* mask);
@@ -106,11 +109,18 @@ class AmxEmitter {
   void emit(const loop::Stmt& tile);
   void end();
 
+  /// Announces the multiply-adds of the straight code that follows.
+  void expect_products(int64_t count);
+  /// Emits something between those, evenly, or at once if there are none. A burst of prefetches
+  /// would hold up the loads of tiles.
+  void interleave(std::function<void()> filler);
+
  private:
   enum class Role : uint8_t { Sums, Left, Right };
   struct Transfer {
     llvm::Value* address;
     llvm::Value* stride;
+    bool streams;  // It is not worth a place in the first-level cache.
   };
 
   std::vector<Transfer> transfers(Role role, const loop::TileParts& parts, const Expr& access);
@@ -118,7 +128,11 @@ class AmxEmitter {
 
   Builder& builder_;
   ExprEmitter& exprs_;
+  std::vector<Buffer> inputs_;
   std::unordered_map<Buffer, Role> roles_;
+  bool left_is_staged_ = false;
+  std::deque<std::function<void()>> fillers_;
+  int64_t products_to_come_ = 0;               // In instructions.
   std::unordered_map<int, Transfer> pending_;  // Operand loads wait for their first use.
 };
 

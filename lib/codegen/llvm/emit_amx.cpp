@@ -23,7 +23,7 @@ constexpr int kFirstRight = 6;
 
 AmxEmitter::AmxEmitter(Builder& builder, ExprEmitter& exprs, const loop::Kernel& kernel,
                        const Target& target)
-    : builder_(builder), exprs_(exprs) {
+    : builder_(builder), exprs_(exprs), inputs_(kernel.inputs) {
   loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
     const auto* tile = stmt.as<loop::Tile>();
     if (tile == nullptr || tile->op != TileOp::MultiplyAdd) return;
@@ -58,6 +58,12 @@ void AmxEmitter::end() {
   if (!roles_.empty()) builder_.CreateIntrinsic(Intrinsic::x86_tilerelease, {});
 }
 
+void AmxEmitter::expect_products(int64_t count) { products_to_come_ = count * kFirstLeft; }
+
+void AmxEmitter::interleave(std::function<void()> filler) {
+  products_to_come_ > 0 ? fillers_.push_back(std::move(filler)) : filler();
+}
+
 /// Where each register of a tile lies in memory. Refuses a layout that the instructions cannot
 /// read.
 std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::TileParts& parts,
@@ -77,11 +83,14 @@ std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::T
                           offset_at(0, 0) + row / pair * stride + column * pair + row % pair))) {
     fail("%{} is not laid out as AMX needs", access.buffer().name());
   }
+  // The schedules keep a staged left operand, or else the right one, while the other goes past.
+  if (role == Role::Left) left_is_staged_ = !contains(inputs_, access.buffer());
+  const bool streams = role == (left_is_staged_ ? Role::Right : Role::Left);
   std::vector<Transfer> result;
   for (int down = 0; down < (role == Role::Right ? 1 : 2); ++down) {
     for (int across = 0; across < (role == Role::Left ? 1 : 2); ++across) {
       result.push_back({exprs_.address(access.buffer(), offset_at(down * kRows, across * kRows)),
-                        exprs_.emit(stride * size_of(access.type()))});
+                        exprs_.emit(stride * size_of(access.type())), streams});
     }
   }
   return result;
@@ -89,8 +98,9 @@ std::vector<AmxEmitter::Transfer> AmxEmitter::transfers(Role role, const loop::T
 
 void AmxEmitter::load_if_pending(int tile) {
   if (const auto load = pending_.extract(tile)) {
-    builder_.CreateIntrinsic(Intrinsic::x86_tileloadd64,
-                             {builder_.getInt8(tile), load.mapped().address, load.mapped().stride});
+    builder_.CreateIntrinsic(
+        load.mapped().streams ? Intrinsic::x86_tileloaddt164 : Intrinsic::x86_tileloadd64,
+        {builder_.getInt8(tile), load.mapped().address, load.mapped().stride});
   }
 }
 
@@ -124,6 +134,10 @@ void AmxEmitter::emit(const loop::Stmt& tile) {
       builder_.CreateIntrinsic(
           is_float(parts.store.value.type()) ? Intrinsic::x86_tdpbf16ps : Intrinsic::x86_tdpbusd,
           {number, builder_.getInt8(left), builder_.getInt8(right)});
+      for (int64_t due = ceil_div(std::ssize(fillers_), products_to_come_--); due > 0; --due) {
+        fillers_.front()();
+        fillers_.pop_front();
+      }
     }
   }
 }

@@ -92,6 +92,9 @@ Value* ExprEmitter::compute(const Expr& expr) {
     case Op::Add:
       if (Value* sum = emit_dot(expr)) return sum;
       break;
+    case Op::Cast:
+      if (Value* halves = upper_halves(expr)) return halves;
+      break;
     case Op::Lt:
     case Op::Le:
       if (Value* mask = compare_lanes(expr)) return mask;
@@ -104,6 +107,19 @@ Value* ExprEmitter::compute(const Expr& expr) {
   const auto args = mapped(expr.args(), [&](const Expr& arg) { return value_of(arg); });
   return emit_operation(builder_, expr.op(), expr.type(), expr.args().back().type(), alike(args),
                         nonnegative);
+}
+
+/// With AVX-512, one shuffle takes the upper 16 bits of each lane.
+Value* ExprEmitter::upper_halves(const Expr& narrowing) {
+  const Expr& shift = narrowing.arg(0);
+  if (narrowing.type() != DType::U16 || shift.type() != DType::I32 || !shift.is(Op::Shr) ||
+      shift.arg(1).as_integer() != 16 || lanes_ % 16 != 0 || !target_.has("avx512bw"))
+    return nullptr;
+  Value* words = value_of(shift.arg(0));
+  if (!is_vector(words)) return nullptr;
+  return builder_.CreateShuffleVector(
+      builder_.CreateBitCast(words, llvm::FixedVectorType::get(builder_.getInt16Ty(), 2 * lanes_)),
+      llvm::createStrideMask(1, 2, lanes_));
 }
 
 /// Compares indices that step evenly across the lanes in 32 bits, which takes half the registers.

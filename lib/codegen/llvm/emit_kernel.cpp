@@ -47,6 +47,10 @@ class KernelEmitter {
           "a CPU runs threads one after another, so their local buffers must be declared inside "
           "their loop");
     }
+    const int64_t products = std::ranges::count_if(body, [](const Stmt& stmt) {
+      return stmt.as<Tile>() && stmt.as<Tile>()->op == TileOp::MultiplyAdd;
+    });
+    if (products > 0) amx_.expect_products(products);
     for (const Stmt& stmt : body)
       std::visit([&](const auto& node) { emit(node, stmt); }, stmt.node);
   }
@@ -85,10 +89,12 @@ class KernelEmitter {
 
   void emit(const Prefetch& node, const Stmt& /*stmt*/) {
     Value* address = exprs_.address(node.buffer, node.offset);
-    // A read, into the second-level cache, of data.
-    builder_.CreateIntrinsic(
-        llvm::Intrinsic::prefetch, {address->getType()},
-        {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+    amx_.interleave([this, address] {
+      // A read, into the second-level cache, of data.
+      builder_.CreateIntrinsic(
+          llvm::Intrinsic::prefetch, {address->getType()},
+          {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+    });
   }
 
   static void emit(const Block& block, const Stmt& /*stmt*/) {
@@ -165,6 +171,11 @@ void emit_kernel(const Kernel& kernel, const Target& target, llvm::Module& modul
   llvm::Function* body = declare(llvm::GlobalValue::InternalLinkage, kernel.name + ".body");
   for (llvm::Argument& parameter : body->args()) {
     if (parameter.getType() == pointer) parameter.addAttr(llvm::Attribute::NoAlias);
+  }
+  for (size_t index = 0; index < kernel.inputs.size() && kernel.outputs.size() == 1; ++index) {
+    if (!may_overwrite(kernel.outputs.front(), kernel.inputs[index])) continue;
+    for (const size_t shared : {index, kernel.inputs.size()})
+      body->removeParamAttr(kParameterCount + shared, llvm::Attribute::NoAlias);
   }
   KernelEmitter(kernel, target, *body).run();
 

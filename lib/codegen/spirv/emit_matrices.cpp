@@ -13,48 +13,50 @@ using loop::TileOp;
 MatrixEmitter::MatrixEmitter(Builder& builder, Memory& memory, ExprEmitter& exprs,
                              const loop::Kernel& kernel, const GpuCapabilities& gpu)
     : builder_(builder), memory_(memory), exprs_(exprs) {
-  int64_t stored_rows = 0;
+  const Dim3 threads = loop::workgroup_size(kernel);
   loop::walk(kernel.body, [&](const loop::Stmt& stmt) {
     if (stmt.as<loop::Tile>() == nullptr) return;
     const auto [axes, store] = loop::parts_of_tile(stmt);
     const auto extents =
         mapped(axes, [](const Axis& axis) { return axis.extent.value().integer(); });
-    if (stmt.as<loop::Tile>()->op == TileOp::Store) stored_rows = extents[0];
-    if (stmt.as<loop::Tile>()->op != TileOp::MultiplyAdd) return;
-    const DType type = buffers_read(store.value).front().type();
-    shape_ = {extents[2], extents[1], extents[0]};
-    side_ = matrix_side(gpu, type);
-    builder.require(matrix_capability(type, side_, gpu["subgroupSize"]), 1);
-  });
-  if (side_ == 0) return;
-  const Dim3 threads = loop::workgroup_size(kernel);
-  choose_grid(threads.volume() == threads.x && threads.x % gpu["subgroupSize"] == 0
-                  ? threads.x / gpu["subgroupSize"]
-                  : 0,
-              stored_rows);
-  sums_.assign(shape_.y / side_ / grid_.y, Words(shape_.x / side_ / grid_.x));
-  for (Words& row : sums_) {
-    for (Id& sum : row)
-      sum = builder.variable(matrix_type(DType::F32, spv::CooperativeMatrixUseMatrixAccumulatorKHR),
+    const std::vector<Buffer> tiles = buffers_read(store.value);
+    if (stmt.as<loop::Tile>()->op == TileOp::MultiplyAdd) {
+      sums_[store.target.buffer()].shape = {extents[2], extents[1], extents[0]};
+      side_ = matrix_side(gpu, tiles.front().type());
+      builder.require(matrix_capability(tiles.front().type(), side_, gpu["subgroupSize"]), 1);
+    }
+    if (stmt.as<loop::Tile>()->op != TileOp::Store || side_ == 0) return;
+    Sums& sums = sums_.at(tiles.front());
+    if (!sums.variables.empty()) return;
+    const bool is_whole = threads.volume() == threads.x && threads.x % gpu["subgroupSize"] == 0;
+    sums.grid = choose_grid(sums.shape, is_whole ? threads.x / gpu["subgroupSize"] : 0, extents[0]);
+    sums.variables.assign(sums.shape.y / side_ / sums.grid.y,
+                          Words(sums.shape.x / side_ / sums.grid.x));
+    for (Words& row : sums.variables) {
+      for (Id& sum : row)
+        sum =
+            builder.variable(matrix_type(DType::F32, spv::CooperativeMatrixUseMatrixAccumulatorKHR),
                              spv::StorageClassFunction);
-  }
+    }
+  });
 }
 
 /// The grid in which each subgroup loads the fewest fragments.
-void MatrixEmitter::choose_grid(int64_t subgroups, int64_t stored_rows) {
+Dim3 MatrixEmitter::choose_grid(const Dim3& shape, int64_t subgroups, int64_t stored_rows) const {
+  Dim3 grid;
   int64_t fewest = INT64_MAX;
-  for (int64_t rows = 1; rows <= subgroups && shape_.z % side_ == 0; ++rows) {
+  for (int64_t rows = 1; rows <= subgroups && shape.z % side_ == 0; ++rows) {
     const int64_t columns = subgroups / rows;
-    const int64_t loads = shape_.y / rows + shape_.x / columns;
+    const int64_t loads = shape.y / rows + shape.x / columns;
     if (subgroups % rows != 0 || stored_rows % (rows * side_) != 0 ||
-        shape_.x % (columns * side_) != 0 || loads >= fewest)
+        shape.x % (columns * side_) != 0 || loads >= fewest)
       continue;
     fewest = loads;
-    grid_ = {columns, rows, 1};
+    grid = {columns, rows, 1};
   }
   if (fewest == INT64_MAX)
-    fail("a tile of {} x {} does not divide among {} whole subgroups", shape_.y, shape_.x,
-         subgroups);
+    fail("a tile of {} x {} does not divide among {} whole subgroups", shape.y, shape.x, subgroups);
+  return grid;
 }
 
 Id MatrixEmitter::matrix_type(DType type, spv::CooperativeMatrixUse use) {
@@ -106,26 +108,27 @@ Words MatrixEmitter::address(const Place& place, const Expr& row, const Expr& co
 Id MatrixEmitter::fragment(const Buffer& tile, spv::CooperativeMatrixUse use, const Expr& row,
                            const Expr& column) {
   const Place& place = sources_.at(tile);
-  Id& loaded = fragments_[tile({row + place.start * shape_.volume(), column})];
+  Id& loaded = fragments_[tile({row + place.start * tile.shape()[0], column})];
   if (loaded == 0)
     loaded = builder_.value(spv::OpCooperativeMatrixLoadKHR, matrix_type(tile.type(), use),
                             address(place, row, column));
   return loaded;
 }
 
-void MatrixEmitter::multiply_add(const std::vector<Buffer>& tiles) {
+void MatrixEmitter::multiply_add(const std::vector<Buffer>& tiles, const Sums& sums) {
+  const auto& [shape, grid, variables] = sums;
   const Id type = matrix_type(DType::F32, spv::CooperativeMatrixUseMatrixAccumulatorKHR);
-  for (int64_t k = 0; k < shape_.z; k += side_) {
-    for (int64_t i = 0; i < std::ssize(sums_); ++i) {
-      for (int64_t j = 0; j < std::ssize(sums_[i]); ++j) {
+  for (int64_t k = 0; k < shape.z; k += side_) {
+    for (int64_t i = 0; i < std::ssize(variables); ++i) {
+      for (int64_t j = 0; j < std::ssize(variables[i]); ++j) {
         const Id a = fragment(tiles[0], spv::CooperativeMatrixUseMatrixAKHR,
-                              (subgroup_.var / grid_.x + i * grid_.y) * side_, k);
+                              (subgroup_.var / grid.x + i * grid.y) * side_, k);
         const Id b = fragment(tiles[1], spv::CooperativeMatrixUseMatrixBKHR, k,
-                              (subgroup_.var % grid_.x + j * grid_.x) * side_);
-        const Id before = builder_.value(spv::OpLoad, type, {sums_[i][j]});
-        builder_.statement(
-            spv::OpStore,
-            {sums_[i][j], builder_.value(spv::OpCooperativeMatrixMulAddKHR, type, {a, b, before})});
+                              (subgroup_.var % grid.x + j * grid.x) * side_);
+        const Id before = builder_.value(spv::OpLoad, type, {variables[i][j]});
+        builder_.statement(spv::OpStore,
+                           {variables[i][j], builder_.value(spv::OpCooperativeMatrixMulAddKHR, type,
+                                                            {a, b, before})});
       }
     }
   }
@@ -136,14 +139,15 @@ void MatrixEmitter::store(const loop::TileParts& parts) {
   const Place place = locate(parts.store.target, parts.axes);
   const Expr source = collect(parts.store.value, Op::Load).front();
   const int64_t top = exprs_.facts()(source.arg(0) - parts.axes[0].var).as_integer().value_or(-1);
-  const int64_t band = grid_.y * side_;
+  const auto& [shape, grid, variables] = sums_.at(source.buffer());
+  const int64_t band = grid.y * side_;
   if (top % band != 0) fail("the rows that a tile stores must be known");
   const Id type = matrix_type(DType::F32, spv::CooperativeMatrixUseMatrixAccumulatorKHR);
   for (int64_t row = 0; row < parts.axes[0].extent.as_integer(); row += band) {
-    const Words& sums = sums_.at((top + row) / band);
+    const Words& sums = variables.at((top + row) / band);
     for (int64_t j = 0; j < std::ssize(sums); ++j) {
-      Words operands = address(place, subgroup_.var / grid_.x * side_ + row,
-                               (subgroup_.var % grid_.x + j * grid_.x) * side_);
+      Words operands = address(place, subgroup_.var / grid.x * side_ + row,
+                               (subgroup_.var % grid.x + j * grid.x) * side_);
       operands.insert(operands.begin() + 1, builder_.value(spv::OpLoad, type, {sums[j]}));
       builder_.statement(spv::OpCooperativeMatrixStoreKHR, operands);
     }
@@ -156,7 +160,7 @@ void MatrixEmitter::emit(const loop::Stmt& tile) {
     exprs_.define_loop(subgroup_, builder_.builtin(spv::BuiltInSubgroupId));
     switch (tile.as<loop::Tile>()->op) {
       case TileOp::Fill:
-        for (const Words& row : sums_) {
+        for (const Words& row : sums_.at(parts.store.target.buffer()).variables) {
           const Id type = matrix_type(DType::F32, spv::CooperativeMatrixUseMatrixAccumulatorKHR);
           for (const Id sum : row)
             builder_.statement(spv::OpStore,
@@ -169,7 +173,8 @@ void MatrixEmitter::emit(const loop::Stmt& tile) {
           fail("the sums of cooperative matrices must stay in registers");
         sources_[parts.store.target.buffer()] = locate(parts.store.value, parts.axes);
         return;
-      case TileOp::MultiplyAdd: return multiply_add(buffers_read(parts.store.value));
+      case TileOp::MultiplyAdd:
+        return multiply_add(buffers_read(parts.store.value), sums_.at(parts.store.target.buffer()));
       case TileOp::Store: return store(parts);
     }
   });

@@ -26,24 +26,29 @@ class MatrixEmitter {
     int64_t vector = 0;  // Elements in a vector.
   };
 
-  void choose_grid(int64_t subgroups, int64_t stored_rows);
+  /// A tile of sums.
+  struct Sums {
+    Dim3 shape;                    // Columns, rows and depth.
+    Dim3 grid;                     // Of subgroups.
+    std::vector<Words> variables;  // This subgroup's, by row and column.
+  };
+
+  Dim3 choose_grid(const Dim3& shape, int64_t subgroups, int64_t stored_rows) const;
   Id matrix_type(DType type, spv::CooperativeMatrixUse use);
   Place locate(const Expr& element, const std::vector<Axis>& axes);
   /// The operands of a load or store, from its pointer on, for the fragment at an element.
   Words address(const Place& place, const Expr& row, const Expr& column);
   Id fragment(const Buffer& tile, spv::CooperativeMatrixUse use, const Expr& row,
               const Expr& column);
-  void multiply_add(const std::vector<Buffer>& tiles);
+  void multiply_add(const std::vector<Buffer>& tiles, const Sums& sums);
   void store(const loop::TileParts& parts);
 
   Builder& builder_;
   Memory& memory_;
   ExprEmitter& exprs_;
-  Dim3 shape_;  // Columns, rows and depth.
   int64_t side_ = 0;
-  Dim3 grid_;
   const Axis subgroup_{Expr::var("subgroup"), 64};
-  std::vector<std::vector<Id>> sums_;  // This subgroup's variables, by row and column.
+  std::unordered_map<Buffer, Sums> sums_;
   std::unordered_map<Buffer, Place> sources_;
   std::unordered_map<Expr, Id> fragments_;  // By their first vector.
 };

@@ -66,6 +66,9 @@ class Typed {
       case Op::Ceil: return call(GLSLstd450Ceil, args);
       case Op::Round: return call(GLSLstd450RoundEven, args);
       case Op::Sqrt: return call(GLSLstd450Sqrt, args);
+      case Op::Exp:
+        if (type_ == DType::F32) return call(GLSLstd450Exp, args);
+        [[fallthrough]];
       default: fail("the device lacks an accurate {} on {}", name_of(operation), type_);
     }
   }

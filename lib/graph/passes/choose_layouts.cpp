@@ -102,7 +102,12 @@ class LayoutChooser {
     const auto contiguous = [&](const Axis& outer, const Axis& inner) {
       return formula.walks_as_one(outer, inner);
     };
-    return merge(formula, group_axes(formula.axes, never),
+    // Rows that a product has merged stay so, for its results to share a kernel with their readers.
+    const auto stay_merged = [&](const Axis& outer, const Axis& inner) {
+      return leader.args().size() > 1 && uses(leader.arg(0), outer.var) &&
+             uses(leader.arg(0), inner.var) && contiguous(outer, inner);
+    };
+    return merge(formula, group_axes(formula.axes, stay_merged),
                  group_axes(formula.reduce_axes, contiguous));
   }
 
@@ -123,11 +128,7 @@ class LayoutChooser {
   std::optional<Layout> choose_for_product(Formula formula) const {
     Expr left = formula.value.arg(0);
     Expr right = formula.value.arg(1);
-    const auto is_weight = [&](const Expr& side) {
-      return std::ranges::all_of(buffers_read(side),
-                                 [&](const Buffer& read) { return weights_.contains(read); });
-    };
-    if (is_weight(left) && !is_weight(right)) std::swap(left, right);
+    if (reads_only(left, weights_) && !reads_only(right, weights_)) std::swap(left, right);
     formula.value = left * right;
     left = without_cast(left);
     if (!left.is(Op::Load) || !right.reads_memory() || formula.reduce_axes.empty())

@@ -1,4 +1,5 @@
 #include "arith/simplify.h"
+#include "graph/attention.h"
 #include "graph/binding_limit.h"
 #include "graph/outline.h"
 #include "graph/passes/passes.h"
@@ -25,7 +26,10 @@ struct Group {
 class Fuser {
  public:
   Fuser(const Function& function, const Target& target)
-      : limit_(function, target), users_(count_users(function)), weights_(find_weights(function)) {}
+      : target_(target),
+        limit_(function, target),
+        users_(count_users(function)),
+        weights_(find_weights(function)) {}
 
   std::vector<Group> group(std::vector<Binding> body) {
     std::vector<Group> groups;
@@ -49,10 +53,43 @@ class Fuser {
       groups[own].members.push_back(std::move(binding));
     }
     std::ranges::sort(groups, {}, &Group::position);
+    join_attention(groups);
     return groups;
   }
 
  private:
+  /// On a GPU a product shares no rows, since most are too long. Attention's may be short enough.
+  void join_attention(std::vector<Group>& groups) const {
+    std::unordered_map<Buffer, size_t> ended_by;
+    const auto source_of = [&](const Group& group) -> Group* {
+      const Formula* first = group.members.front().formula();
+      if (first == nullptr || !group.members.front().device().is_gpu()) return nullptr;
+      for (const Buffer& operand : buffers_read(first->tile ? first->value.arg(0) : first->value)) {
+        if (ended_by.contains(operand)) return &groups[ended_by[operand]];
+      }
+      return nullptr;
+    };
+    for (size_t index = 0; index < groups.size(); ++index) {
+      Group& values = groups[index];
+      Group* softmax = source_of(values);
+      Group* scores = softmax != nullptr ? source_of(*softmax) : nullptr;
+      for (const Binding& member : values.members) ended_by[member.tensor()] = index;
+      if (scores == nullptr) continue;
+      Group all{concatenated(concatenated(scores->members, softmax->members), values.members)};
+      if (!tile_as_attention(all.members, users_, weights_,
+                             target_.on(all.members.front().device())))
+        continue;
+      const Binding last = all.members.back();
+      all.members.pop_back();
+      if (!can_bind(all, last)) continue;
+      for (const Binding& member : all.members) ended_by.erase(member.tensor());
+      values.members = concatenated(all.members, {last});
+      scores->members.clear();
+      softmax->members.clear();
+    }
+    std::erase_if(groups, [](const Group& group) { return group.members.empty(); });
+  }
+
   static size_t most_row_axes(const Binding& binding) {
     const Formula* formula = binding.formula();
     return binding.tensor().rank() - (formula != nullptr && formula->tile ? 1 : 0);
@@ -80,11 +117,14 @@ class Fuser {
     for (const Expr& load : collect(formula->value, Op::Load)) {
       if (group.defines(load.buffer())) row_axes = std::min(row_axes, formula->aligned_axes(load));
     }
-    const bool is_epilogue = group.members.size() == 1 && !first.formula()->is_map() &&
-                             users_[first.tensor()] == 1 &&
-                             formula->is_pointwise_in(first.tensor());
-    if (!is_epilogue && !can_share_rows(group, *formula, row_axes)) return false;
+    const bool follows =
+        group.members.size() == 1 && !first.formula()->is_map() && users_[first.tensor()] == 1;
+    const bool is_epilogue = follows && formula->is_pointwise_in(first.tensor());
+    const bool retiles = follows && !is_epilogue && !binding.device().is_gpu() &&
+                         formula->retiles(first.tensor(), first.formula()->tile);
+    if (!is_epilogue && !retiles && !can_share_rows(group, *formula, row_axes)) return false;
     if (!can_bind(group, binding)) return false;
+    group.open = !retiles;
     group.row_axes = row_axes;
     return true;
   }
@@ -113,7 +153,7 @@ class Fuser {
       if (stands_alone(*stage, on_gpu) ||
           (on_gpu && !stage->is_map() && stage->axes.size() != row_axes))
         return false;
-      work = std::max(work, typical_size(product(extents_of(stage->all_axes()))));
+      work = std::max(work, typical_count(stage->all_axes()));
       if (!stage->tile) continue;
       if (row_axes + 1 != stage->axes.size()) return false;
       append_unique(tiled_rows, stage->row_axis());
@@ -129,6 +169,7 @@ class Fuser {
     return rows >= kEnoughRows || work <= kLittleWork;
   }
 
+  const Target& target_;
   BindingLimit limit_;
   std::unordered_map<Buffer, int64_t> users_;
   std::unordered_set<Buffer> weights_;

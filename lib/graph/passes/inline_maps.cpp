@@ -92,13 +92,11 @@ class Inliner {
   /// Whether a map turns a large weight into one that is much larger.
   bool decompresses(const Binding& binding) const {
     constexpr int64_t kLeastBytes = 64 << 10;
-    const auto bytes = [](const Buffer& tensor) {
-      return typical_size(product(tensor.shape())) * size_of(tensor.type());
-    };
+
     int64_t read = 0;
-    for (const Buffer& operand : binding.operands()) read += bytes(operand);
+    for (const Buffer& operand : binding.operands()) read += typical_bytes(operand);
     return weights_.contains(binding.tensor()) && read >= kLeastBytes / 8 &&
-           bytes(binding.tensor()) >= std::max(kLeastBytes, read * 3 / 2) &&
+           typical_bytes(binding.tensor()) >= std::max(kLeastBytes, read * 3 / 2) &&
            std::ranges::any_of(binding.operands(), [&](const Buffer& operand) {
              return size_of(operand.type()) < size_of(binding.tensor().type());
            });
@@ -160,6 +158,7 @@ class Inliner {
     if (loads.size() != 1) return false;
 
     const bool one_to_one = same_size(shape, extents_of(user.all_axes()));
+    if (retiles_product(producer, consumer)) return true;
     if (finishes_reduction(producer))
       return user.is_map() && one_to_one && collect(user.value, Op::If).empty();
     if (!user.is_map()) return one_to_one || only_pads(map);
@@ -167,6 +166,16 @@ class Inliner {
       // Both halves of a split float come from one evaluation.
       return axis.extent == 1 || axis.extent == 2 || uses(loads.front(), axis.var);
     });
+  }
+
+  /// Whether `consumer` would be a product's epilogue too, and write the next one's packed operand.
+  bool retiles_product(const Binding& map, const Binding& consumer) const {
+    return !consumer.device().is_gpu() &&
+           std::ranges::any_of(map.operands(), [&](const Buffer& operand) {
+             const auto found = definitions_.find(operand);
+             return found != definitions_.end() && map.formula()->is_pointwise_in(operand) &&
+                    consumer.formula()->retiles(map.tensor(), found->second->formula()->tile);
+           });
   }
 
   bool finishes_reduction(const Binding& map) const {

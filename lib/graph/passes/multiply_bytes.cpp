@@ -1,5 +1,6 @@
 #include "arith/simplify.h"
 #include "arith/visit.h"
+#include "graph/packing.h"
 #include "graph/passes/passes.h"
 
 namespace weft::graph {
@@ -44,7 +45,7 @@ class ByteMultiplier {
 
  private:
   Buffer add(std::string_view suffix, Formula formula) {
-    return body_.emplace_back(current_->helper(suffix, std::move(formula))).tensor();
+    return Packer(*current_, body_).add(suffix, std::move(formula));
   }
 
   /// Follows a load through the maps that move or pad, to one that dequantises. The bytes get the

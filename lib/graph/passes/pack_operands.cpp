@@ -11,13 +11,11 @@ class OperandPacker {
  public:
   OperandPacker(const Function& function, const Target& target, Precision precision,
                 const PlanChoice& choose)
-      : weights_(find_weights(function)),
-        half_copies_(function),
-        target_(target),
-        precision_(precision),
-        choose_(choose) {
+      : weights_(find_weights(function)), target_(target), precision_(precision), choose_(choose) {
     for (const Binding& binding : function.body) {
       if (std::holds_alternative<Append>(binding.op)) caches_.insert(binding.tensor());
+      has_depthwise_ = has_depthwise_ || is_depthwise(binding);
+      if (binding.device().is_gpu() && !half_copies_) half_copies_.emplace(function);
     }
   }
 
@@ -37,9 +35,12 @@ class OperandPacker {
   }
 
  private:
-  bool is_weight(const Expr& operand) const {
-    return std::ranges::all_of(buffers_read(operand),
-                               [&](const Buffer& read) { return weights_.contains(read); });
+  /// By now that is a sum of products with weights that is no contraction.
+  bool is_depthwise(const Binding& binding) const {
+    const Formula* formula = binding.formula();
+    return formula != nullptr && formula->kind == Formula::Kind::Reduce &&
+           formula->value.is(Op::Mul) && formula->value.arg(1).reads_memory() &&
+           reads_only(formula->value.arg(1), weights_);
   }
 
   bool reads_cache(const Expr& operand) const {
@@ -55,21 +56,22 @@ class OperandPacker {
     const auto is_load_of = [](const Expr& side, DType type) {
       return side.is(Op::Cast) && side.arg(0).is(Op::Load) && side.arg(0).type() == type;
     };
-    ContractionSize size{.type = formula.value.type(),
-                         .extents = {typical_size(formula.axes[formula.row_axis()].extent),
-                                     typical_size(formula.axes.back().extent),
-                                     typical_size(product(extents_of(formula.reduce_axes)))},
-                         .last_depth = typical_size(depth),
-                         .is_static = static_shape(extents_of(formula.reduce_axes)).has_value(),
-                         .of_bytes = formula.value.type() == DType::I32 &&
-                                     is_load_of(left, DType::U8) && is_load_of(right, DType::I8),
-                         .by_weights = is_weight(right)};
-    size.batch = std::max<int64_t>(
-        typical_size(product(extents_of(formula.axes))) / size.extents.m / size.extents.n, 1);
+    ContractionSize size{
+        .type = formula.value.type(),
+        .extents = {typical_size(formula.axes[formula.row_axis()].extent),
+                    typical_size(formula.axes.back().extent), typical_count(formula.reduce_axes)},
+        .last_depth = typical_size(depth),
+        .may_split =
+            static_shape(extents_of(formula.reduce_axes)) && without_cast(right).is(Op::Load),
+        .of_bytes = formula.value.type() == DType::I32 && is_load_of(left, DType::U8) &&
+                    is_load_of(right, DType::I8),
+        .by_weights = reads_only(right, weights_),
+        .among_depthwise = has_depthwise_};
+    size.batch =
+        std::max<int64_t>(typical_count(formula.axes) / size.extents.m / size.extents.n, 1);
 
     size.of_halves = is_load_of(left, DType::F16) && is_load_of(right, DType::F16);
-    // Parts of the sum could cut the blocks of a compressed weight, whose scales would then repeat.
-    if (!without_cast(right).is(Op::Load)) size.is_static = false;
+
     // A decoder's steps have one row, which wastes a matrix unit.
     if (!caches_.empty()) return size;
     if (on_gpu) {
@@ -91,7 +93,7 @@ class OperandPacker {
         !formula.value.arg(0).reads_memory())
       return;
     constexpr int64_t kLeastChannels = 24;
-    auto windows = target.is_gpu() ? std::nullopt : find_windows(formula);
+    auto windows = target.is_gpu() || !target.matrix_tile ? std::nullopt : find_windows(formula);
     if (windows && typical_size(windows->channel.extent) < kLeastChannels) windows.reset();
     const ContractionSize size = measure(formula, windows, target.is_gpu());
     const std::vector<ContractionPlan> plans = plan_contraction(target, precision_, size);
@@ -101,11 +103,12 @@ class OperandPacker {
     if (plan.is_for_matrix_unit()) {
       if (windows) return pack_matrix_windows(formula, *windows, plan, packer);
       const auto [m, n, k] = size.extents;
-      const int64_t width = plan.format == OperandFormat::SplitFloat ? 4 : size.of_bytes ? 1 : 2;
-      return pack_matrix_tiles(
-          formula, plan,
-          !size.by_weights || keeps_to_rows(target, n * k * width, ceil_div(m, plan.tile.m)),
-          packer);
+      const bool stages_left =
+          !size.by_weights ||
+          keeps_to_rows(target, n * k * plan.operand_bytes(), ceil_div(m, plan.tile.m));
+      return sum_in_parts(
+          formula, formula.reduce_axes.size() - 1, plan.splits, packer,
+          [&](Formula& part) { pack_matrix_tiles(part, plan, stages_left, packer); });
     }
     if (plan.format == OperandFormat::ByteDots) return pack_byte_dots(formula, packer);
     pack_panels(formula, target, packer);
@@ -113,28 +116,33 @@ class OperandPacker {
 
   void pack_for_gpu(Formula& formula, const ContractionPlan& plan, bool by_weights,
                     const Target& target, Packer& packer) {
-    if (plan.format == OperandFormat::Float16)
-      formula.value = half_copies_.read_from(formula.value, weights_, packer);
-    if (plan.is_for_matrix_unit()) stage_matrix_tiles(formula, plan, by_weights, packer);
-    const Axis part{Expr::var("part"), plan.splits};
-    Formula partial = formula;
-    if (plan.splits > 1) {
-      Axis& divided =
-          plan.is_for_matrix_unit() ? partial.reduce_axes.front() : partial.reduce_axes.back();
-      divided.extent = divided.extent / plan.splits;
-      partial.axes.insert(partial.axes.begin(), part);
-      partial.value = Simplifier(partial.all_axes())(
-          substitute(partial.value, {{divided.var, part.var * divided.extent + divided.var}}));
+    if (plan.format == OperandFormat::Float16 && half_copies_)
+      formula.value = half_copies_->read_from(formula.value, weights_, packer);
+    if (plan.is_for_matrix_unit()) {
+      stage_matrix_tiles(formula, plan, by_weights, packer);
+      return sum_in_parts(formula, 0, plan.splits, packer, [](Formula&) {});
     }
-    if (!plan.is_for_matrix_unit()) pack_panels(partial, target, packer);
-    if (plan.splits == 1) return void(formula = partial);
+    sum_in_parts(formula, formula.reduce_axes.size() - 1, plan.splits, packer,
+                 [&](Formula& part) { pack_panels(part, target, packer); });
+  }
 
-    // As a map, the sum of the parts joins whatever kernel comes next.
-    const Buffer parts = packer.add("partial", partial);
-    formula = {.axes = formula.axes,
-               .value = parts(concatenated({Expr(0)}, vars_of(formula.axes)))};
-    for (int64_t index = 1; index < plan.splits; ++index)
-      formula.value = formula.value + parts(concatenated({Expr(index)}, vars_of(formula.axes)));
+  /// Gives a contraction a leading axis over parts of one reduce axis, and has `pack` prepare it.
+  /// `formula` becomes the sum of the parts, which as a map joins whatever kernel comes next.
+  static void sum_in_parts(Formula& formula, size_t axis, int64_t parts, Packer& packer,
+                           const std::function<void(Formula&)>& pack) {
+    if (parts == 1) return pack(formula);
+    Formula partial = formula;
+    const Axis part{Expr::var("part"), parts};
+    Axis divided = partial.reduce_axes[axis];
+    partial.reduce_axes[axis].extent = divided.extent = divided.extent / parts;
+    partial.axes.insert(partial.axes.begin(), part);
+    partial.value = Simplifier(partial.all_axes())(
+        substitute(partial.value, {{divided.var, part.var * divided.extent + divided.var}}));
+    pack(partial);
+    const Buffer sums = packer.add("partial", partial);
+    formula = {.axes = formula.axes, .value = sums(concatenated({Expr(0)}, vars_of(formula.axes)))};
+    for (int64_t index = 1; index < parts; ++index)
+      formula.value = formula.value + sums(concatenated({Expr(index)}, vars_of(formula.axes)));
   }
 
   /// The left operand is read where it lies, unless the inner loop would have to divide to find it.
@@ -201,13 +209,14 @@ class OperandPacker {
       ExprMap steps;
       for (size_t axis = 0; axis < runs.size(); ++axis)
         steps[runs[axis].first] = i[panel + 1 + axis] * runs[axis].second;
-      if (group == 1) return padded_at(substitute(operand, steps), {columns}, {column});
-      return padded_at(operand, {columns, depth}, {column, i.end()[-2] * group + i.back() % group});
+      const Expr element = substitute(operand, steps);
+      if (group == 1) return padded_at(element, {columns}, {column});
+      return padded_at(element, {columns, depth}, {column, i.end()[-2] * group + i.back() % group});
     });
   }
 
   void pack_panels(Formula& formula, const Target& target, Packer& packer) {
-    const bool by_weights = is_weight(formula.value.arg(1));
+    const bool by_weights = reads_only(formula.value.arg(1), weights_);
     // A GPU rearranges activations as it stages them.
     if (target.is_gpu() && !by_weights) return;
     if (!target.is_gpu() && by_weights && !formula.value.arg(1).is(Op::Load)) {
@@ -305,7 +314,8 @@ class OperandPacker {
 
   std::unordered_set<Buffer> caches_;
   std::unordered_set<Buffer> weights_;
-  HalfCopies half_copies_;
+  std::optional<HalfCopies> half_copies_;
+  bool has_depthwise_ = false;
   const Target& target_;
   Precision precision_;
   const PlanChoice& choose_;

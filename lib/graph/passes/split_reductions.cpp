@@ -11,12 +11,10 @@ constexpr int64_t kColumnPart = 64;
 constexpr int64_t kShortRow = 32;
 constexpr int64_t kEnoughResults = 8;
 
-int64_t count_of(const std::vector<Axis>& axes) { return typical_size(product(extents_of(axes))); }
-
 void split(Formula& formula, Packer& packer) {
   const std::vector<Expr> loads = collect(formula.value, Op::Load);
-  if (loads.empty() || count_of(formula.all_axes()) < 16 * kRowPart ||
-      count_of(formula.reduce_axes) < 16 * kColumnPart)
+  if (loads.empty() || typical_count(formula.all_axes()) < 16 * kRowPart ||
+      typical_count(formula.reduce_axes) < 16 * kColumnPart)
     return;
   const Expr leader = std::ranges::max(
       loads, {}, [](const Expr& load) { return typical_size(product(load.buffer().shape())); });
@@ -35,11 +33,11 @@ void split(Formula& formula, Packer& packer) {
     partial.axes.push_back(later.front());
   }
   const bool along_rows = later.empty() && partial.reduces_rows();
-  const int64_t results = count_of(partial.axes);
+  const int64_t results = typical_count(partial.axes);
   if (along_rows ? results >= kEnoughResults : later.empty() && results >= kRowPart) return;
 
   Axis& outermost = partial.reduce_axes.front();
-  const int64_t inner = count_of({partial.reduce_axes.begin() + 1, partial.reduce_axes.end()});
+  const int64_t inner = typical_count({partial.reduce_axes.begin() + 1, partial.reduce_axes.end()});
   const int64_t length = ceil_div(along_rows ? kRowPart : kColumnPart, inner);
   const Axis part{Expr::var("part"), simplify(ceil_div(outermost.extent, length))};
   const Expr position = part.var * length + outermost.var;

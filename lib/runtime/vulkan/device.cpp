@@ -61,25 +61,26 @@ Device::Device(const PhysicalDevice& chosen) : physical(chosen), api(*physical.a
 
 Device::~Device() { api.DestroyDevice(handle, nullptr); }
 
-void Device::execute(VkCommandBuffer commands, VkFence fence) {
+void Device::submit(VkCommandBuffer commands, VkFence fence) {
   auto info = blank<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
   info.commandBufferCount = 1;
   info.pCommandBuffers = &commands;
-  VkResult result = api.ResetFences(handle, 1, &fence);
-  if (result == VK_SUCCESS) {
-    const std::scoped_lock lock(queue_mutex_);
-    result = api.QueueSubmit(queue_, 1, &info, fence);
+  check_run(api.ResetFences(handle, 1, &fence));
+  const std::scoped_lock lock(queue_mutex_);
+  check_run(api.QueueSubmit(queue_, 1, &info, fence));
+}
+
+void Device::wait_for(VkFence fence) {
+  // Waking from a blocking wait takes tens of microseconds. A software device needs this CPU.
+  const bool spins = physical.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(spins ? 5 : 0);
+  while (std::chrono::steady_clock::now() < deadline &&
+         api.GetFenceStatus(handle, fence) == VK_NOT_READY) {
   }
-  if (result == VK_SUCCESS) {
-    // Waking from a blocking wait takes tens of microseconds. A software device needs this CPU.
-    const bool spins = physical.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
-    const auto deadline =
-        std::chrono::steady_clock::now() + std::chrono::milliseconds(spins ? 5 : 0);
-    while (std::chrono::steady_clock::now() < deadline &&
-           api.GetFenceStatus(handle, fence) == VK_NOT_READY) {
-    }
-    result = api.WaitForFences(handle, 1, &fence, VK_TRUE, UINT64_MAX);
-  }
+  check_run(api.WaitForFences(handle, 1, &fence, VK_TRUE, UINT64_MAX));
+}
+
+void Device::check_run(VkResult result) {
   if (result == VK_ERROR_DEVICE_LOST) lost_ = true;
   check(result, "run on the device");
 }
@@ -143,7 +144,8 @@ void copy(const Place& from, const Place& to, int64_t bytes) {
   const Commands commands(*to.buffer.device());
   commands.copy(from, to, bytes);
   commands.finish();
-  commands.run();
+  commands.start();
+  commands.wait();
 }
 
 void Commands::copy(const Place& from, const Place& to, int64_t bytes) const {

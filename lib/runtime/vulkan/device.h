@@ -39,14 +39,16 @@ class Device : public std::enable_shared_from_this<Device> {
             }};
   }
 
-  /// Submits commands, and waits for them.
-  void execute(VkCommandBuffer commands, VkFence fence);
+  void submit(VkCommandBuffer commands, VkFence fence);
+  void wait_for(VkFence fence);
 
   const PhysicalDevice physical;
   const Api& api;
   VkDevice handle = VK_NULL_HANDLE;
 
  private:
+  void check_run(VkResult result);
+
   VkQueue queue_ = VK_NULL_HANDLE;
   std::mutex queue_mutex_;
   std::atomic<bool> lost_ = false;
@@ -109,7 +111,9 @@ class Commands {
   void copy(const Place& from, const Place& to, int64_t bytes) const;
   /// Ends the recording. The host will see what it wrote.
   void finish() const;
-  void run() const { device_->execute(handle_, fence_.get()); }
+  /// Each start must be waited for.
+  void start() const { device_->submit(handle_, fence_.get()); }
+  void wait() const { device_->wait_for(fence_.get()); }
 
  private:
   void barrier_before(VkPipelineStageFlags stages, VkAccessFlags accesses) const;

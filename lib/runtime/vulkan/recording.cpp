@@ -50,7 +50,29 @@ Recording::Recording(Device& device, const Frame& frame, Segment segment, Buffer
         device.create(device.api.CreateQueryPool, device.api.DestroyQueryPool, info, kAction);
     device.api.CmdResetQueryPool(commands_.handle(), timestamps_.get(), 0, info.queryCount);
   }
-  for (uint32_t step = segment.begin; step < segment.end; ++step) {
+  ++frame.model.program->recordings;
+  constexpr uint32_t kLeastHead = 8;
+  const uint32_t middle = segment.begin + (segment.end - segment.begin) / 4;
+  if (old == nullptr || timed || middle - segment.begin < kLeastHead) {
+    record(frame, segment);
+    return;
+  }
+  record(frame, {segment.begin, middle});
+  if (old->head_) old->head_->restart();
+  head_ = std::exchange(commands_, old->head_ ? *old->head_ : Commands(device));
+  stage(frame);
+  head_->start();
+  head_has_started_ = true;
+  try {
+    record(frame, {middle, segment.end});
+  } catch (...) {
+    head_->wait();
+    throw;
+  }
+}
+
+void Recording::record(const Frame& frame, Segment steps) {
+  for (uint32_t step = steps.begin; step < steps.end; ++step) {
     if (const artifact::Copy* copy = frame.copy_at(step)) {
       record(frame, *copy);
     } else {
@@ -59,7 +81,15 @@ Recording::Recording(Device& device, const Frame& frame, Segment segment, Buffer
   }
   commands_.finish();
   unordered_.clear();
-  ++frame.model.program->recordings;
+}
+
+void Recording::stage(const Frame& frame) {
+  for (; staged_uploads_ < uploads_.size(); ++staged_uploads_) {
+    const auto& [host, offset] = uploads_[staged_uploads_];
+    std::copy_n(frame.on_host(*host), frame.bytes(*host), staging_.data() + offset);
+  }
+  for (; cleared_words_ < status_words_.size(); ++cleared_words_)
+    constants_.data()[status_words_[cleared_words_].second] = 0;
 }
 
 void Recording::allocate_for_launches(const Frame& frame) {
@@ -233,12 +263,13 @@ bool Recording::serves(const Frame& frame, Segment segment) const {
          });
 }
 
-void Recording::run(const Frame& frame, double start_seconds,
-                    std::vector<LaunchProfile>& profile) const {
-  for (const auto& [host, offset] : uploads_)
-    std::memcpy(staging_.data() + offset, frame.on_host(*host), frame.bytes(*host));
-  for (const auto& [launch, offset] : status_words_) constants_.data()[offset] = 0;
-  commands_.run();
+void Recording::run(const Frame& frame, double start_seconds, std::vector<LaunchProfile>& profile) {
+  stage(frame);
+  staged_uploads_ = cleared_words_ = 0;
+  if (head_ && !std::exchange(head_has_started_, false)) head_->start();
+  commands_.start();
+  if (head_) head_->wait();
+  commands_.wait();
   for (const auto& [launch, offset] : status_words_) {
     if (constants_.data()[offset] != 0) report_bad_index(*launch);
   }

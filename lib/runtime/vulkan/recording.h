@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "runtime/frame.h"
 
 namespace weft::vulkan {
@@ -15,7 +17,9 @@ struct Segment {
 class Recording {
  public:
   /// `staging` carries the copies to and from the host, and needs staging_bytes() of room. An `old`
-  /// recording gives up its memory, which takes longer to allocate than commands do to record.
+  /// recording gives up its memory, which takes longer to allocate than commands do to record. It
+  /// also shows that shapes keep changing, so the first steps start while the rest are recorded,
+  /// and run() must follow.
   Recording(Device& device, const Frame& frame, Segment segment, Buffer arena, Buffer staging,
             bool timed, const Recording* old);
 
@@ -24,7 +28,7 @@ class Recording {
   /// Whether running this again would do what `segment` does in `frame`.
   bool serves(const Frame& frame, Segment segment) const;
   /// A timed recording adds its launches to `profile`, from `start_seconds` on.
-  void run(const Frame& frame, double start_seconds, std::vector<LaunchProfile>& profile) const;
+  void run(const Frame& frame, double start_seconds, std::vector<LaunchProfile>& profile);
 
  private:
   struct Access {
@@ -37,6 +41,10 @@ class Recording {
     int64_t staging_offset;
   };
 
+  /// Fills `commands_` with some steps.
+  void record(const Frame& frame, Segment steps);
+  /// Readies the host-visible memory of the steps that have not had it for this run.
+  void stage(const Frame& frame);
   void record(const Frame& frame, const artifact::Copy& copy);
   void record(const Frame& frame, const artifact::Launch& launch);
   void allocate_for_launches(const Frame& frame);
@@ -57,6 +65,10 @@ class Recording {
   Owned<VkDescriptorPool> descriptors_;
   Owned<VkQueryPool> timestamps_;
   Commands commands_;
+  std::optional<Commands> head_;  // The first steps, if they are submitted apart.
+  bool head_has_started_ = false;
+  size_t staged_uploads_ = 0;
+  size_t cleared_words_ = 0;
   std::vector<Place> callers_memory_;
   std::vector<Transfer> uploads_;
   std::vector<Transfer> downloads_;

@@ -9,7 +9,7 @@ void Stream::reserve(int64_t arena_bytes) {
   arena_ = Buffer(device_, arena_bytes, MemoryScope::DeviceLocal);
 }
 
-const Recording& Stream::recording(const Frame& frame, Segment segment) {
+Recording& Stream::recording(const Frame& frame, Segment segment) {
   constexpr size_t kMostKept = 16;
   std::list<Recording>& kept = recordings_[segment.begin];
   const auto found = std::ranges::find_if(

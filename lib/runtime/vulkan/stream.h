@@ -15,7 +15,7 @@ class Stream {
   void reserve(int64_t arena_bytes);
   const Buffer& arena() const { return arena_; }
   /// The recording for a segment in this frame, made now if there is none.
-  const Recording& recording(const Frame& frame, Segment segment);
+  Recording& recording(const Frame& frame, Segment segment);
 
  private:
   Device& device_;

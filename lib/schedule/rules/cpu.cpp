@@ -2,48 +2,26 @@
 
 #include <numeric>
 
+#include "schedule/rules/cpu_rows.h"
 #include "schedule/rules/cpu_stages.h"
 
 namespace weft::schedule {
 namespace {
 
-/// With fewer elements than this, waking other threads costs more than they save.
-constexpr int64_t kLeastParallelWork = 8192;
 /// Enough tasks to keep the threads of a large machine even.
 constexpr int64_t kEnoughTasks = 32;
 constexpr int64_t kMostChunkTiles = 8;
-
-void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
-  if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
-}
-
-/// A matrix unit loads its tiles from memory, so what is not there yet must be put there.
-bool stages_left(const Formula& formula, const Target& target) {
-  const TileShape tile = formula.tile.value_or(TileShape{});
-  const Expr& left = without_cast(formula.value.arg(0));
-  const Axis& rows = formula.axes[formula.row_axis()];
-  if (!is_matrix_tile(target, tile)) return false;
-  if (!left.is(Op::Load)) return true;
-  const bool is_packed = left.args().back() == formula.reduce_axes.back().var &&
-                         left.buffer().shape().back() == tile.k;
-  const bool is_tiled = contains(left.args(), rows.var % tile.m);
-  const bool lies_evenly =
-      formula.stride(left, rows) && formula.stride(left, formula.reduce_axes.back()) == Expr(1);
-  return !(is_packed && is_tiled) && !(lies_evenly && simplify(rows.extent % tile.m) == 0);
-}
 
 /// A matrix product or convolution. A task is a panel of columns by a chunk of rows: the panel
 /// stays in the cache while the rows stream past it, and the next one is prefetched meanwhile.
 bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work) {
   const Formula formula = schedule.formula(schedule.blocks().front());
   if (!formula.tile) return false;
-  const auto stage = as_one_stage(schedule);
+  const auto stage = as_one_stage(schedule, true);
   if (!stage) return false;
   const TileShape tile = *formula.tile;
-  const auto bytes_of = [](const Buffer& buffer) {
-    return typical_size(product(buffer.shape())) * size_of(buffer.type());
-  };
-  const Buffer right = std::ranges::max(buffers_read(formula.value.arg(1)), {}, bytes_of);
+  const Formula epilogue = schedule.formula(stage->epilogue);
+  const Buffer right = std::ranges::max(buffers_read(formula.value.arg(1)), {}, typical_bytes);
 
   std::vector<Loop> batch = schedule.loops(stage->block);
   const Loop outermost_step = batch[formula.axes.size()];
@@ -56,7 +34,7 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   for (const Loop& loop : batch) batch_size *= schedule.size(loop);
   const int64_t panels = ceil_div(typical_size(formula.axes.back().extent), tile.n);
   const int64_t row_tiles = ceil_div(schedule.size(rows), tile.m);
-  const int64_t right_bytes = bytes_of(right);
+  const int64_t right_bytes = typical_bytes(right);
   const int64_t panel_bytes = right_bytes / panels / batch_size;
 
   // A compressed panel is worth expanding once if several tiles will use it.
@@ -67,7 +45,7 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   // A matrix unit outruns the shared cache. So if the rows do not fit the core's own, a block of
   // them serves a group of panels.
   const bool is_matrix = is_matrix_tile(target, tile);
-  const int64_t left_bytes = bytes_of(buffers_read(formula.value.arg(0)).back()) / batch_size;
+  const int64_t left_bytes = typical_bytes(buffers_read(formula.value.arg(0)).back()) / batch_size;
   const int64_t chunk_bytes = left_bytes / ceil_div(row_tiles, kMostChunkTiles);
   int64_t group = 1;
   for (int64_t count = 2;
@@ -86,7 +64,7 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   const int64_t steps = schedule.size(outermost_step);
   Loop depth_blocks;
   if (blocks > 1 && row_tiles > 1 && !staged && !expands &&
-      schedule.extent(outermost_step).as_integer()) {
+      epilogue.is_pointwise_in(stage->block) && schedule.extent(outermost_step).as_integer()) {
     depth_blocks = schedule.split(outermost_step, ceil_div(steps, blocks)).outer;
   }
 
@@ -105,11 +83,24 @@ bool schedule_contraction(Schedule& schedule, const Target& target, int64_t work
   if (depth_blocks) within.insert(within.begin(), depth_blocks);
   schedule.reorder(concatenated(tasks, within));
   if (staged) tasks.pop_back();
-  if (staged || expands)
-    stage_operand(schedule, stage->block, staged ? 0 : 1, tasks.back(), target);
+  if (staged || expands) {
+    const size_t operand = staged ? 0 : 1;
+    vectorize_staging(schedule, schedule.stage_tiles(stage->block, operand, tasks.back()), operand,
+                      tasks.back(), target);
+  }
   finish_tiles(schedule, *stage, depth_blocks ? tasks.back() : tiles.row_tiles, target);
   if (!by_rows && !expands && row_tiles > 1)
     schedule.prefetch(right, depth_blocks && !groups ? depth_blocks : tiles.panels);
+  // A matrix unit would stand idle while its epilogue waits for memory.
+  if (is_matrix && !depth_blocks) {
+    for (const Buffer& buffer : schedule.kernel().parameters()) {
+      const std::vector<Expr> loads = loads_of(epilogue.value, buffer);
+      const bool is_residual = loads.size() == 1 && epilogue.reads_in_place(loads.front());
+      const bool is_output = buffer == stage->epilogue && epilogue.is_pointwise_in(stage->block);
+      if ((is_residual || is_output) && typical_bytes(buffer) > target.cache_bytes)
+        schedule.prefetch_epilogue(buffer, outermost_step);
+    }
+  }
   run_in_parallel(schedule, concatenated(batch, tasks), work);
   return true;
 }
@@ -184,96 +175,6 @@ bool schedule_map(Schedule& schedule, const Target& target, int64_t work) {
   return true;
 }
 
-/// Anything else is blocks that work on the same rows: a softmax, a normalisation, or attention
-/// with its two products. A task takes a few rows through all of them, within the cache.
-void schedule_rows(Schedule& schedule, const Target& target, int64_t work) {
-  const size_t row_axes = shared_row_axes(schedule);
-  size_t chunked_axis = row_axes - 1;
-  int64_t tile_rows = 1;
-  int64_t row_length = 1;
-  std::vector<Stage> stages;
-  std::vector<Buffer> across_lanes;
-  for (const Buffer& block : schedule.blocks()) {
-    const Formula formula = schedule.formula(block);
-    if (formula.tile) {
-      chunked_axis = formula.row_axis();
-      tile_rows = std::lcm(tile_rows, formula.tile->m);
-      const bool is_output = contains(schedule.kernel().outputs, block);
-      stages.push_back(is_output ? Stage{schedule.cache_write(block), block} : Stage{block});
-    } else if (formula.reduces_rows() ||
-               (!formula.reduce_axes.empty() && block.rank() == row_axes)) {
-      // Several vectors of partial sums hide the latency of adding to each.
-      const int64_t length = typical_size(formula.reduce_axes.back().extent);
-      const int64_t lanes = target.lanes(block.type());
-      row_length = std::max(row_length, length);
-      stages.push_back({schedule.rfactor(block, lanes * (length >= 16 * lanes ? 4 : 1))});
-      stages.push_back({block});
-      across_lanes.push_back(block);
-    } else if (!stages.empty() && !stages.back().epilogue &&
-               schedule.formula(stages.back().block).tile &&
-               formula.is_pointwise_in(stages.back().block) &&
-               schedule.readers(stages.back().block) == 1) {
-      stages.back().epilogue = block;
-    } else {
-      stages.push_back({block});
-    }
-  }
-
-  const std::vector<Buffer> blocks = schedule.blocks();
-  std::vector<Loop> tasks = schedule.loops(blocks.front());
-  tasks.resize(row_axes);
-  if (row_axes > 0) {
-    constexpr int64_t kChunkElements = 2048;
-    constexpr int64_t kChunkRows = 24;
-    const int64_t rows = tile_rows > 1 ? round_up(kChunkRows, tile_rows)
-                                       : std::clamp<int64_t>(kChunkElements / row_length, 1, 8);
-    const auto [chunks, chunk] = schedule.split(tasks[chunked_axis], rows);
-    tasks.erase(tasks.begin() + static_cast<ptrdiff_t>(chunked_axis));
-    tasks.push_back(chunks);
-    schedule.reorder(concatenated(tasks, {chunk}));
-    for (size_t index = 1; index < blocks.size(); ++index)
-      schedule.compute_at(blocks[index], chunks);
-  }
-
-  for (const Stage& stage : stages) {
-    const Formula formula = schedule.formula(stage.block);
-    const size_t rank = stage.block.rank();
-    if (formula.tile) {
-      const Loop rows = schedule.loop_of(stage.block, formula.row_axis());
-      if (stages_left(formula, target))
-        stage_operand(schedule, stage.block, 0, tasks.back(), target);
-      finish_tiles(schedule, stage, split_into_tiles(schedule, stage.block, rows).row_tiles,
-                   target);
-    } else if (contains(across_lanes, stage.block)) {
-      schedule.vectorize(schedule.loop_of(stage.block, rank));
-    } else if (rank > row_axes) {
-      Loop lanes = schedule.loop_of(stage.block, rank - 1);
-      const bool holds_partials = !formula.reduce_axes.empty() &&
-                                  schedule.extent(lanes).as_integer() &&
-                                  schedule.size(lanes) <= 4 * target.lanes(stage.block.type());
-      if (!holds_partials)
-        lanes = schedule.split(lanes, lanes_for(schedule, stage.block, lanes, target)).inner;
-      std::vector<Loop> steps = schedule.loops(stage.block);
-      steps.erase(steps.begin(), steps.end() - std::ssize(formula.reduce_axes));
-      schedule.reorder(concatenated(steps, {lanes}));
-      schedule.vectorize(lanes);
-    }
-  }
-  // Rows that come from memory are fetched while those before them take their exponentials.
-  for (const Buffer& block : schedule.blocks()) {
-    const Formula formula = schedule.formula(block);
-    for (const Expr& load : collect(formula.value, Op::Load)) {
-      const bool is_large = typical_size(product(load.buffer().shape())) > target.cache_bytes;
-      if (row_axes > 0 && is_large && formula.is_map() &&
-          !collect(formula.value, Op::Exp).empty() && formula.reads_in_place(load) &&
-          contains(schedule.kernel().inputs, load.buffer()) &&
-          schedule.readers(load.buffer()) == 2 && tile_rows == 1)
-        schedule.prefetch(load.buffer(), tasks.back());
-    }
-  }
-  run_in_parallel(schedule, tasks, work);
-}
-
 }  // namespace
 
 void schedule_for_cpu(Schedule& schedule, const Target& target) {
@@ -286,7 +187,7 @@ void schedule_for_cpu(Schedule& schedule, const Target& target) {
   for (const auto& rule : {schedule_contraction, schedule_column_reduction, schedule_map}) {
     if (rule(schedule, target, work)) return;
   }
-  schedule_rows(schedule, target, work);
+  schedule_cpu_rows(schedule, target, work);
 }
 
 }  // namespace weft::schedule

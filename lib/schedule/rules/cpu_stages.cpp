@@ -5,11 +5,9 @@
 namespace weft::schedule {
 int64_t lanes_for(const Schedule& schedule, const Buffer& block, const Loop& loop,
                   const Target& target) {
-  const Expr value = schedule.formula(block).value;
+  constexpr int64_t kLongChain = 10;
   const int64_t lanes = target.lanes(block.type());
-  if (std::ranges::all_of(std::array{Op::Exp, Op::Erf, Op::Tanh},
-                          [&](Op op) { return collect(value, op).empty(); }))
-    return lanes;
+  if (chain_length(expand_math(schedule.formula(block).value)) < kLongChain) return lanes;
   const int64_t size = schedule.size(loop);
   return size >= 32 * lanes                             ? 4 * lanes
          : size >= 8 * lanes || size % (2 * lanes) == 0 ? 2 * lanes
@@ -90,14 +88,22 @@ TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& 
 
 void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& loop,
                         const Target& target) {
+  const Formula formula = schedule.formula(epilogue);
   const Loop columns = schedule.loop_of(epilogue, epilogue.rank() - 1);
-  schedule.vectorize(schedule.split(columns, lanes_for(schedule, epilogue, columns, target)).inner);
-
+  const Loop lanes = schedule.split(columns, lanes_for(schedule, epilogue, columns, target)).inner;
   std::vector<Loop> inner = loops_inside(schedule, epilogue, loop);
   inner.pop_back();
-  const Expr value = schedule.formula(epilogue).value;
+  // Both halves of a split float come from one evaluation.
+  for (size_t axis = 0; axis < formula.axes.size(); ++axis) {
+    if (!is_half(formula, axis)) continue;
+    const Loop half = schedule.loop_of(epilogue, axis);
+    if (std::erase(inner, half) == 0) continue;
+    schedule.reorder(concatenated(inner, {half}));
+    schedule.unroll(half);
+  }
+  schedule.vectorize(lanes);
   constexpr int64_t kMostNodes = 800;
-  int64_t nodes = node_count(expand_math(value));
+  int64_t nodes = node_count(expand_math(formula.value));
   for (int64_t copies = 1; !inner.empty(); inner.pop_back()) {
     copies *= schedule.size(inner.back());
     if (copies > target.vector_registers || copies * nodes > kMostNodes) break;
@@ -105,14 +111,14 @@ void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& 
   }
 }
 
-void stage_operand(Schedule& schedule, const Buffer& block, size_t operand, const Loop& loop,
-                   const Target& target) {
-  const Buffer tiles = schedule.stage_tiles(block, operand, loop);
+void vectorize_staging(Schedule& schedule, const Buffer& tiles, size_t operand, const Loop& loop,
+                       const Target& target) {
   std::vector<Loop> own = loops_inside(schedule, tiles, loop);
-  const auto [vectors, lanes] = schedule.split(own.back(), target.lanes(tiles.type()));
+  const auto [vectors, lanes] =
+      schedule.split(own.back(), lanes_for(schedule, tiles, own.back(), target));
   own.pop_back();
   // On the left, follow the source's rows. Two halves or two nibbles come from one load.
-  if (operand == 0) std::rotate(own.begin(), own.end() - 1, own.end());
+  if (operand == 0 && !own.empty()) std::rotate(own.begin(), own.end() - 1, own.end());
   std::vector<Loop> unrolled = {vectors};
   if (!own.empty() && schedule.extent(own.back()) == 2) {
     unrolled.push_back(own.back());
@@ -131,6 +137,26 @@ void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, cons
     vectorize_epilogue(schedule, stage.epilogue, loop, target);
   }
   schedule.tensorize(stage.block);
+}
+
+void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work) {
+  // With fewer elements than this, waking other threads costs more than they save.
+  constexpr int64_t kLeastParallelWork = 8192;
+  if (!loops.empty() && work >= kLeastParallelWork) schedule.parallel(schedule.fuse(loops));
+}
+
+bool stages_left(const Formula& formula, const Target& target) {
+  const TileShape tile = formula.tile.value_or(TileShape{});
+  const Expr& left = without_cast(formula.value.arg(0));
+  const Axis& rows = formula.axes[formula.row_axis()];
+  if (!is_matrix_tile(target, tile)) return false;
+  if (!left.is(Op::Load)) return true;
+  const bool is_packed = left.args().back() == formula.reduce_axes.back().var &&
+                         left.buffer().shape().back() == tile.k;
+  const bool is_tiled = contains(left.args(), rows.var % tile.m);
+  const bool lies_evenly =
+      formula.stride(left, rows) && formula.stride(left, formula.reduce_axes.back()) == Expr(1);
+  return !(is_packed && is_tiled) && !(lies_evenly && simplify(rows.extent % tile.m) == 0);
 }
 
 }  // namespace weft::schedule

@@ -22,9 +22,9 @@ struct TileLoops {
 /// must come last among its spatial loops but for the columns.
 TileLoops split_into_tiles(Schedule& schedule, const Buffer& block, const Loop& rows);
 
-/// Evaluates an operand that is more than a load once for each iteration of `loop`, in vectors.
-void stage_operand(Schedule& schedule, const Buffer& block, size_t operand, const Loop& loop,
-                   const Target& target);
+/// Orders and vectorises the block that stage_tiles has made for an operand at `loop`.
+void vectorize_staging(Schedule& schedule, const Buffer& tiles, size_t operand, const Loop& loop,
+                       const Target& target);
 
 /// Finishes a contraction whose loops are in their final order. The epilogue goes at `loop`.
 void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, const Target& target);
@@ -32,5 +32,12 @@ void finish_tiles(Schedule& schedule, const Stage& stage, const Loop& loop, cons
 /// Vectorises and, if that costs little code, unrolls an epilogue that compute_at has placed.
 void vectorize_epilogue(Schedule& schedule, const Buffer& epilogue, const Loop& loop,
                         const Target& target);
+
+/// A matrix unit loads its tiles from memory, so a left operand that is not there yet must be
+/// staged.
+bool stages_left(const Formula& formula, const Target& target);
+
+/// Makes tasks of the loops, if there is enough work.
+void run_in_parallel(Schedule& schedule, const std::vector<Loop>& loops, int64_t work);
 
 }  // namespace weft::schedule

@@ -115,8 +115,10 @@ void schedule_rows(Schedule& schedule, const GpuCapabilities& gpu) {
 }  // namespace
 
 void schedule_for_gpu(Schedule& schedule, const GpuCapabilities& gpu) {
-  if (!schedule_product(schedule, gpu) && !schedule_elements(schedule, gpu))
-    schedule_rows(schedule, gpu);
+  for (const auto& rule : {schedule_product, schedule_attention, schedule_elements}) {
+    if (rule(schedule, gpu)) return;
+  }
+  schedule_rows(schedule, gpu);
 }
 
 }  // namespace weft::schedule

@@ -1,6 +1,7 @@
 #include "schedule/rules/gpu_products.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "arith/math.h"
 #include "arith/visit.h"
@@ -45,10 +46,7 @@ void fill_tile(Schedule& schedule, const Buffer& tile, size_t along, int64_t thr
   std::vector<Loop> own;
   std::vector<Loop> halves;
   for (size_t axis = 0; axis < tile.rank(); ++axis) {
-    const auto moves = [&](const Expr& load) { return uses(load, copy.axes[axis].var); };
-    const bool is_half =
-        copy.axes[axis].extent == 2 && std::ranges::none_of(collect(copy.value, Op::Load), moves);
-    if (axis != along) (is_half ? halves : own).push_back(schedule.loop_of(tile, axis));
+    if (axis != along) (is_half(copy, axis) ? halves : own).push_back(schedule.loop_of(tile, axis));
   }
 
   schedule.unroll(spread(schedule, concatenated(own, {schedule.loop_of(tile, along)}), halves,
@@ -84,7 +82,30 @@ class Product {
     if (formula_.axes[row_axis_].extent.as_integer().value_or(INT64_MAX) <= kGpuFewRows)
       return by_columns();
     const bool cooperates = side > 0 && std::min({tile_.m, tile_.n, tile_.k}) >= 2 * side;
-    cooperates ? by_matrices() : by_threads();
+    if (cooperates) {
+      pad(tile_.m, tile_.n, tile_.k);
+      split_into_tiles(has_terms() ? 1 : 0);
+      by_matrices(subgroups_for(tile_) * gpu_["subgroupSize"], {0, 1});
+    } else {
+      by_threads();
+    }
+  }
+
+  /// As the second product of attention. `between` places the blocks before it at the given loop.
+  void run_after(const std::function<void(const Loop&)>& between, int64_t threads) {
+    pad(tile_.m, tile_.n, tile_.k);
+    split_into_tiles(has_terms() ? 1 : 0);
+    between(grid_.back());
+    // The values come first, so that they can be fetched ahead.
+    by_matrices(threads, {1, 0});
+  }
+
+  /// As the first, which is padded, lies within `outer` and leaves its sums in shared memory.
+  void run_within(const Loop& outer, int64_t threads) {
+    split_into_tiles(has_terms() ? 1 : 0, outer);
+    stage_operands(threads, {0, 1});
+    schedule_.tensorize(sums_);
+    schedule_.pipeline(step_);
   }
 
  private:
@@ -97,8 +118,9 @@ class Product {
   }
 
   /// Orders the loops as the grid, the steps, `within` more of the reduction, and one tile.
-  void split_into_tiles(ptrdiff_t within) {
-    const std::vector<Loop> loops = schedule_.loops(sums_);
+  void split_into_tiles(ptrdiff_t within, const Loop& outer = {}) {
+    const std::vector<Loop> loops =
+        outer ? loops_inside(schedule_, sums_, outer) : schedule_.loops(sums_);
     m_ = schedule_.split(loops[row_axis_], tile_.m);
     n_ = schedule_.split(loops[column_axis_], tile_.n);
     k_ = schedule_.split(loops.back(), tile_.k);
@@ -113,7 +135,7 @@ class Product {
     const std::vector<Loop> terms(loops.end() - 1 - within, loops.end() - 1);
     schedule_.reorder(concatenated(concatenated(concatenated(grid_, steps), terms),
                                    {m_.inner, n_.inner, k_.inner}));
-    schedule_.compute_at(epilogue_, grid_.back());
+    if (epilogue_) schedule_.compute_at(epilogue_, grid_.back());
     step_ = schedule_.fuse(steps);
     for (const Loop& term : terms) schedule_.unroll(term);
   }
@@ -154,17 +176,15 @@ class Product {
     finish();
   }
 
-  /// Cooperative matrices hide their elements, so the sums reach the epilogue through shared
-  /// memory.
-  void by_matrices() {
+  /// Whether each step sums the three terms of a split product.
+  bool has_terms() const {
     const std::vector<Axis>& reduction = formula_.reduce_axes;
-    const bool has_terms = reduction.size() == 3 &&
-                           uses(formula_.value, min(reduction[1].var, 1)) &&
-                           reduction[1].extent == 3;
-    const int64_t threads = subgroups_for(tile_) * gpu_["subgroupSize"];
-    pad(tile_.m, tile_.n, tile_.k);
-    split_into_tiles(has_terms ? 1 : 0);
-    for (const size_t operand : {0, 1}) {
+    return reduction.size() == 3 && uses(formula_.value, min(reduction[1].var, 1)) &&
+           reduction[1].extent == 3;
+  }
+
+  void stage_operands(int64_t threads, const std::array<size_t, 2>& order) {
+    for (const size_t operand : order) {
       Buffer staged = schedule_.stage_tiles(sums_, operand, step_);
       schedule_.set_scope(staged, Scope::Shared);
       // A matrix loads from either layout, so the tile has that of its source.
@@ -173,7 +193,14 @@ class Product {
       fill_tile(schedule_, staged, staged.rank() - 1, threads);
     }
     schedule_.set_scope(sums_, Scope::Shared);
-    const int64_t rows = rows_per_round(gpu_, tile_, tile_.k * (tile_.n + 8) * (has_terms ? 4 : 2));
+  }
+
+  /// Cooperative matrices hide their elements, so the sums reach the epilogue through shared
+  /// memory.
+  void by_matrices(int64_t threads, const std::array<size_t, 2>& order) {
+    stage_operands(threads, order);
+    const int64_t rows =
+        rows_per_round(gpu_, tile_, tile_.k * (tile_.n + 8) * (has_terms() ? 4 : 2));
     const Loop columns = schedule_.loop_of(epilogue_, column_axis_);
     const auto [rounds, row] = schedule_.split(schedule_.loop_of(epilogue_, row_axis_), rows);
     std::vector<Loop> rest = loops_inside(schedule_, epilogue_, grid_.back());
@@ -197,19 +224,20 @@ class Product {
   /// With hardly any rows nothing is read twice. A workgroup takes a few columns, and its threads
   /// divide the reduction.
   void by_columns() {
-    constexpr int64_t kColumns = 16;
     constexpr int64_t kInFlight = 12;
+    // Narrower columns make enough workgroups to occupy the device.
+    const int64_t width = typical_count(formula_.axes) < 16 * gpu_["shaderSMCount"] ? 8 : 16;
     const int64_t depth = typical_size(formula_.reduce_axes.back().extent);
-    const int64_t parts = std::min<int64_t>(most_threads(gpu_) * kGpuVector / kColumns,
-                                            std::bit_ceil<uint64_t>(depth));
-    pad(1, kColumns, 1);
+    const int64_t parts =
+        std::min<int64_t>(most_threads(gpu_) * kGpuVector / width, std::bit_ceil<uint64_t>(depth));
+    pad(1, width, 1);
     Buffer partial = schedule_.rfactor(sums_, parts);
     const Buffer own = schedule_.cache_write(partial);
     schedule_.set_scope(partial, Scope::Shared);
     schedule_.set_scope(sums_, Scope::Shared);
     grid_ = schedule_.loops(own);
     grid_.resize(column_axis_ + 1);
-    grid_.back() = schedule_.split(grid_.back(), kColumns).outer;
+    grid_.back() = schedule_.split(grid_.back(), width).outer;
     for (const Buffer& block : {partial, sums_, epilogue_})
       schedule_.compute_at(block, grid_.back());
     for (const Buffer& block : {own, partial}) {
@@ -253,6 +281,54 @@ class Product {
 };
 
 }  // namespace
+
+bool schedule_attention(Schedule& schedule, const GpuCapabilities& gpu) {
+  std::vector<Buffer> products = schedule.blocks();
+  std::erase_if(products, [&](const Buffer& block) { return !schedule.formula(block).tile; });
+  if (products.size() != 2 || products.front() != schedule.blocks().front()) return false;
+  const auto tile_of = [&](const Buffer& block) {
+    return schedule.formula(block).tile.value_or(TileShape{});
+  };
+  const Stage values = products.back() == schedule.blocks().back()
+                           ? Stage{schedule.cache_write(products.back()), products.back()}
+                           : Stage{products.back(), schedule.blocks().back()};
+  const TileShape tile = tile_of(products.front());
+  const int64_t side =
+      matrix_side(gpu, without_cast(schedule.formula(products.front()).value.arg(0)).type());
+  if (side == 0) return false;
+  const int64_t threads = tile.m / side * kAttentionSubgroups * gpu["subgroupSize"];
+  const size_t rank = products.front().rank();
+
+  // There is room for the scores and no other rows, so those are computed wherever they are read.
+  std::vector<Buffer> partials;
+  for (const Buffer& block : schedule.blocks()) {
+    const Formula formula = schedule.formula(block);
+    if (formula.tile || block == values.epilogue) continue;
+    if (formula.is_map() && block.rank() == rank) schedule.compute_inline(block);
+    if (!formula.is_map())
+      partials.push_back(schedule.rfactor(block, std::max<int64_t>(threads / tile.m, 1)));
+  }
+  std::vector<int64_t> multiples(schedule.formula(products.front()).all_axes().size(), 1);
+  multiples[schedule.formula(products.front()).row_axis()] = tile.m;
+  multiples[rank - 1] = tile.n;
+  const Buffer scores = schedule.pad(products.front(), multiples);
+  std::vector<Buffer> before = schedule.blocks();
+  before.resize(index_of(before, values.block));
+
+  const auto place_before = [&](const Loop& workgroup) {
+    for (const Buffer& block : before | std::views::reverse) schedule.compute_at(block, workgroup);
+    for (const Buffer& block : before | std::views::drop(1)) {
+      schedule.set_scope(block, Scope::Shared);
+      const std::vector<Loop> own = loops_inside(schedule, block, workgroup);
+      const auto steps = own.begin() + static_cast<ptrdiff_t>(block.rank());
+      if (steps != own.end()) schedule.unroll(own.back());
+      schedule.bind(schedule.fuse({own.begin(), steps}), LoopKind::Thread);
+    }
+    Product(schedule, gpu, {scores}, tile).run_within(workgroup, threads);
+  };
+  Product(schedule, gpu, values, tile_of(values.block)).run_after(place_before, threads);
+  return true;
+}
 
 bool schedule_product(Schedule& schedule, const GpuCapabilities& gpu) {
   const std::optional<TileShape> tile = schedule.formula(schedule.blocks().front()).tile;

@@ -2,11 +2,12 @@
 
 namespace weft::schedule {
 
-std::optional<Stage> as_one_stage(Schedule& schedule) {
+std::optional<Stage> as_one_stage(Schedule& schedule, bool may_retile) {
   const std::vector<Buffer> blocks = schedule.blocks();
   if (blocks.size() == 1) return Stage{schedule.cache_write(blocks[0]), blocks[0]};
-  if (blocks.size() > 2 || !schedule.formula(blocks[1]).is_pointwise_in(blocks[0]))
-    return std::nullopt;
+  const Formula epilogue = schedule.formula(blocks[1]);
+  const bool retiles = may_retile && epilogue.retiles(blocks[0], schedule.formula(blocks[0]).tile);
+  if (blocks.size() > 2 || !(retiles || epilogue.is_pointwise_in(blocks[0]))) return std::nullopt;
   if (contains(schedule.kernel().outputs, blocks[0])) return std::nullopt;
   return Stage{blocks[0], blocks[1]};
 }
@@ -22,6 +23,11 @@ size_t shared_row_axes(const Schedule& schedule) {
     }
   }
   return count;
+}
+
+bool is_half(const Formula& map, size_t axis) {
+  const auto moves = [&](const Expr& load) { return uses(load, map.axes[axis].var); };
+  return map.axes[axis].extent == 2 && std::ranges::none_of(collect(map.value, Op::Load), moves);
 }
 
 std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop) {

@@ -12,16 +12,15 @@ struct Stage {
 };
 
 /// The kernel as one reduction and its epilogue, if that is all it is. Adds an epilogue that copies
-/// if there is none.
-std::optional<Stage> as_one_stage(Schedule& schedule);
+/// if there is none. With `may_retile`, the epilogue may store each tile as a block of its own.
+std::optional<Stage> as_one_stage(Schedule& schedule, bool may_retile = false);
 
 /// How many leading axes every block has in common and reads from the others at its own position.
 size_t shared_row_axes(const Schedule& schedule);
 
-std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop);
+/// Whether an axis of a map only chooses between two results of the same loads.
+bool is_half(const Formula& map, size_t axis);
 
-inline int64_t typical_count(const std::vector<Axis>& axes) {
-  return typical_size(product(extents_of(axes)));
-}
+std::vector<Loop> loops_inside(const Schedule& schedule, const Buffer& block, const Loop& loop);
 
 }  // namespace weft::schedule
