@@ -9,11 +9,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(WEFT_TESTS "Build the tests" ON)
-option(WEFT_SANITIZE "Build with the address and undefined behaviour sanitizers" OFF)
+set(WEFT_SANITIZE "" CACHE STRING "address (with undefined behaviour, and the fuzzer) or thread")
 
 add_compile_options(-Wall -Wextra)
-if(WEFT_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+if(WEFT_SANITIZE STREQUAL "thread")
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+elseif(WEFT_SANITIZE STREQUAL "address")
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function -fno-sanitize-recover=all)
   # A static runtime's malloc would be hidden from shared libraries, along with LLVM's symbols.
   add_link_options(-fsanitize=address,undefined -shared-libsan -frtlib-add-rpath)
 endif()

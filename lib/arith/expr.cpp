@@ -125,7 +125,10 @@ Expr Expr::intern(ExprNode node) {
     mix(arg.node_->hash);
     node.var_bits |= arg.node_->var_bits;
     node.reads_memory = node.reads_memory || arg.node_->reads_memory;
+    node.depth = std::max<int>(node.depth, arg.node_->depth + 1);
   }
+  constexpr int kMaxDepth = 2000;
+  if (node.depth > kMaxDepth) fail("an expression is more than {} levels deep", kMaxDepth);
 
   InternTable& table = InternTable::instance();
   Expr result;

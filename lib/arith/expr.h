@@ -126,6 +126,7 @@ struct ExprNode {
   uint64_t serial = 0;    // Of a Var.
   uint64_t var_bits = 0;  // A Bloom filter of the variables below, which prunes searches.
   bool reads_memory = false;
+  uint16_t depth = 0;  // Bounded, since all work on expressions recurses.
   size_t hash = 0;
 };
 

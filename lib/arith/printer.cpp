@@ -36,6 +36,7 @@ std::string literal(const Scalar& value) {
 }
 
 std::string format_as(const Expr& expr) {
+  if (expr.is(Op::Symbol)) return expr.name();
   std::string text = Printer().expr(expr);
   std::erase_if(text, [](char c) { return c == '$' || c == '"'; });
   return text;

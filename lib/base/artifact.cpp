@@ -41,6 +41,8 @@ int64_t apply(Opcode opcode, int64_t a, int64_t b) {
 
 }  // namespace
 
+std::string symbol_of_kernel(size_t number) { return fmt::format("weft_kernel_{}", number); }
+
 std::string host_architecture() {
   utsname system{};
   uname(&system);
@@ -54,14 +56,19 @@ Reader::Reader(Bytes file) : file_(std::move(file)) {
   Preamble preamble{};
   std::memcpy(&preamble, file_.slice(0, sizeof preamble).data(), sizeof preamble);
   if (preamble.version != kVersion) {
-    fail("the artifact has format version {}, and this runtime reads version {}", preamble.version,
-         kVersion);
+    fail("the artifact has format version {}, and this runtime reads version {}{}",
+         preamble.version, kVersion, preamble.version > kVersion ? "; use a newer runtime" : "");
   }
   const Bytes bytes =
       checked(file_.slice(sizeof preamble, preamble.header_size), preamble.header_checksum);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  // Two levels for each nested function. Only tables that are shared could outnumber the words.
+  const flatbuffers::Verifier::Options limits{.max_depth = 128,
+                                              .max_tables = preamble.header_size / 4};
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                                 limits);
   if (!VerifyHeaderBuffer(verifier)) fail("the file is damaged: its header is malformed");
   header_ = GetHeader(bytes.data());
+  verify(*header_);
   sections_start_ = round_up(int64_t{sizeof preamble} + preamble.header_size, kPageSize);
 }
 

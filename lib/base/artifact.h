@@ -26,10 +26,15 @@ struct Preamble {
 using CpuKernel = void (*)(const int64_t* arguments, int64_t begin, int64_t end, void* scratch,
                            int32_t* bad_index);
 
+std::string symbol_of_kernel(size_t number);
+
 /// The machine that this program was built for, as `uname -m` names it.
 std::string host_architecture();
 
 bool is_artifact(const Bytes& file);
+
+/// Refuses a header in which a register, device, slot or kernel is out of range.
+void verify(const Header& header);
 
 /// An artifact whose header has been checked.
 class Reader {

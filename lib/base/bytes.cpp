@@ -49,13 +49,15 @@ void release_mapped_pages(const Bytes& mapped) {
     madvise(const_cast<char*>(mapped.data()) - into_page, mapped.size() + into_page, MADV_DONTNEED);
 }
 
-MemoryFile::MemoryFile() : descriptor_(memfd_create("weft", MFD_CLOEXEC)) {
-  if (descriptor_ < 0) fail("cannot create a file in memory: {}", std::strerror(errno));
+Descriptor::~Descriptor() {
+  if (is_open()) close(number_);
 }
 
-MemoryFile::~MemoryFile() { close(descriptor_); }
+fs::path Descriptor::path() const { return fmt::format("/proc/self/fd/{}", number_); }
 
-fs::path MemoryFile::path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+MemoryFile::MemoryFile() : Descriptor(memfd_create("weft", MFD_CLOEXEC)) {
+  if (!is_open()) fail("cannot create a file in memory: {}", std::strerror(errno));
+}
 
 void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
   const auto write_to = [&](const fs::path& destination) {
@@ -70,9 +72,15 @@ void write_file(const fs::path& path, const std::function<void(std::ostream&)>& 
   const fs::path target = exists ? fs::canonical(path, error) : path;
   if (exists && !fs::is_regular_file(target, error)) return write_to(path);
 
+  // A file with no name vanishes with an interrupted process. Not every file system has those.
   const fs::path partial = fmt::format("{}.{}.partial", target.string(), gettid());
+  const Descriptor unnamed(
+      open(fs::absolute(target).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   try {
-    write_to(partial);
+    write_to(unnamed.is_open() ? unnamed.path() : partial);
+    if (unnamed.is_open() &&
+        linkat(AT_FDCWD, unnamed.path().c_str(), AT_FDCWD, partial.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      fail("cannot write '{}': {}", path.string(), std::strerror(errno));
     if (exists) fs::permissions(partial, fs::status(target).permissions());
     fs::rename(partial, target);
   } catch (...) {

@@ -35,18 +35,24 @@ class Bytes {
 /// Takes part of a mapped file out of the process's memory. It is read again if it is touched.
 void release_mapped_pages(const Bytes& mapped);
 
-/// A file that lives in memory, for interfaces that want a path.
-class MemoryFile {
+/// Owns an open file, which need have no name.
+class Descriptor {
  public:
-  MemoryFile();
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-  ~MemoryFile();
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
 
+  bool is_open() const { return number_ >= 0; }
   std::filesystem::path path() const;
 
  private:
-  int descriptor_;
+  int number_;
+};
+
+/// A file that lives in memory, for interfaces that want a path.
+struct MemoryFile : Descriptor {
+  MemoryFile();
 };
 
 /// Gives a file the content that `write` streams. A regular file is replaced in one step, so a

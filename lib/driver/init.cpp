@@ -38,15 +38,14 @@ void run_init_of(graph::Function& function, const graph::Module& module, const O
     }
     const auto last = std::ranges::find(module.functions, call->callee, &graph::Function::name);
     graph::Module init;
-    const auto kernels = mapped(last->body, [](const graph::Binding& step) {
-      return step.call(graph::Call::Kind::Launch);
-    });
-    std::copy_if(module.functions.begin(), last, std::back_inserter(init.functions),
-                 [&](const graph::Function& candidate) {
-                   return std::ranges::any_of(kernels, [&](const graph::Call* launch) {
-                     return launch && launch->callee == candidate.name;
-                   });
-                 });
+    std::unordered_set<std::string_view> kernels;
+    for (const graph::Binding& step : last->body) {
+      if (const graph::Call* launch = step.call(graph::Call::Kind::Launch))
+        kernels.insert(launch->callee);
+    }
+    std::copy_if(
+        module.functions.begin(), last, std::back_inserter(init.functions),
+        [&](const graph::Function& candidate) { return kernels.contains(candidate.name); });
     init.functions.push_back(*last);
     const auto session = std::make_shared<Session>(compile_for_host(init, options));
     size_t index = 0;

@@ -21,7 +21,8 @@ Expr count_operations(const loop::Kernel& kernel) {
 }
 
 /// Puts a CPU kernel's code in `object`.
-CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::string& object) {
+CompiledKernel compile_kernel(KernelJob& job, size_t number, const Options& options,
+                              std::string& object) {
   loop::Kernel& kernel = job.kernel;
   const Target& target = job.target;
   const Expr operations = count_operations(kernel);
@@ -29,19 +30,20 @@ CompiledKernel compile_kernel(KernelJob& job, const Options& options, std::strin
   const bool dumps = !options.dump_ir.empty();
   if (target.is_gpu()) {
     spirv::Shader shader = spirv::compile(kernel, target.gpu());
-    if (dumps)
-      write_file(options.dump_ir / (kernel.name + ".spvasm"), spirv::disassemble(shader.words));
+    if (dumps) dump(options, kernel.name + ".spvasm", spirv::disassemble(shader.words));
     return {kernel.name, shader.launch, operations, shader.needs, std::move(shader)};
   }
+  // A kernel's own name could be any text, or that of a function in the C library.
+  const std::string name = std::exchange(kernel.name, artifact::symbol_of_kernel(number));
   object = llvm_codegen::compile(kernel, target);
   if (dumps)
-    write_file(options.dump_ir / (kernel.name + ".s"),
-               llvm_codegen::compile(kernel, target, llvm_codegen::Output::Assembly));
+    dump(options, name + ".s",
+         llvm_codegen::compile(kernel, target, llvm_codegen::Output::Assembly));
   loop::Launch launch(kernel);
   launch.scratch_bytes = llvm_codegen::plan_scratch(kernel).bytes;
   GpuCapabilities needs;
   for (const std::string& feature : target.cpu_features) needs.raise(feature, 1);
-  return {kernel.name, launch, operations, needs};
+  return {name, launch, operations, needs};
 }
 
 }  // namespace
@@ -101,8 +103,9 @@ CompiledKernels compile_kernels(std::vector<KernelJob> jobs, const Options& opti
   std::vector<std::optional<CompiledKernel>> compiled(distinct.size());
   std::vector<std::string> objects(distinct.size());
   cpu::for_each_in_parallel(distinct.size(), [&](size_t index) {
-    in_context("kernel @" + distinct[index].kernel.name,
-               [&] { compiled[index] = compile_kernel(distinct[index], options, objects[index]); });
+    in_context("kernel @" + distinct[index].kernel.name, [&] {
+      compiled[index] = compile_kernel(distinct[index], index, options, objects[index]);
+    });
   });
   for (std::optional<CompiledKernel>& kernel : compiled)
     result.kernels.push_back(std::move(*kernel));

@@ -76,6 +76,30 @@ Expr highest_of(const std::vector<Expr>& ends) {
   return highest(distinct);
 }
 
+/// Only the order of that placement is kept: each tensor starts above every lower one that it
+/// meets, which is right whatever the symbols turn out to be. Gives up on a stack too deep to
+/// state.
+std::optional<MemoryPlan> stack_on_neighbours(const std::vector<Piece>& pieces) {
+  constexpr int kMostDepth = 1000;
+  MemoryPlan plan;
+  std::vector<Expr> ends(pieces.size());
+  // A measurement must not move what has been computed before it.
+  for (const size_t index : sorted_by(pieces, [](const Piece& piece) {
+         return std::pair(piece.allocation.stage, piece.typical_offset);
+       })) {
+    std::vector<Expr> below;
+    for (const size_t other : pieces[index].neighbours) {
+      if (ends[other]) below.push_back(ends[other]);
+    }
+    const Expr offset = highest_of(below);
+    if (offset.node()->depth > kMostDepth) return std::nullopt;
+    for (const Buffer& tensor : pieces[index].allocation.tensors) plan.offsets[tensor] = offset;
+    ends[index] = offset + pieces[index].bytes;
+  }
+  plan.bytes = highest_of(ends);
+  return plan;
+}
+
 }  // namespace
 
 Expr bytes_of(const Buffer& tensor) {
@@ -95,32 +119,17 @@ MemoryPlan plan_memory(const graph::Module& module, const graph::Function& funct
                      alignment_on(device));
         return Piece{allocation, bytes, typical_size(bytes)};
       });
+  if (find_neighbours(pieces)) {
+    place_at_typical_sizes(pieces);
+    if (auto plan = stack_on_neighbours(pieces)) return *plan;
+  }
+  // So much is alive at once that sharing would save little.
   MemoryPlan plan;
-  const auto place = [&](const Piece& piece, const Expr& offset) {
-    for (const Buffer& tensor : piece.allocation.tensors) plan.offsets[tensor] = offset;
-    return offset + piece.bytes;
-  };
-  if (!find_neighbours(pieces)) {
-    // So much is alive at once that sharing would save little.
-    for (const Piece& piece : pieces) plan.bytes = simplify(place(piece, plan.bytes));
-    return plan;
+  Simplifier simplify;
+  for (const Piece& piece : pieces) {
+    for (const Buffer& tensor : piece.allocation.tensors) plan.offsets[tensor] = plan.bytes;
+    plan.bytes = simplify(plan.bytes + piece.bytes);
   }
-  place_at_typical_sizes(pieces);
-
-  // Only the order of that placement is kept: each tensor starts above every lower one that it
-  // meets, which is right whatever the symbols turn out to be. A measurement must not move what has
-  // been computed before it.
-  std::vector<Expr> ends(pieces.size());
-  for (const size_t index : sorted_by(pieces, [](const Piece& piece) {
-         return std::pair(piece.allocation.stage, piece.typical_offset);
-       })) {
-    std::vector<Expr> below;
-    for (const size_t other : pieces[index].neighbours) {
-      if (ends[other]) below.push_back(ends[other]);
-    }
-    ends[index] = place(pieces[index], highest_of(below));
-  }
-  plan.bytes = highest_of(ends);
   return plan;
 }
 

@@ -96,7 +96,7 @@ std::string apply_schedule(loop::Kernel& kernel, const Target& target, const Opt
     target.is_gpu() ? schedule_for_gpu(schedule, target.gpu()) : schedule_for_cpu(schedule, target);
   }
   std::string trace = print_trace(schedule);
-  if (!options.dump_ir.empty()) write_file(options.dump_ir / (kernel.name + ".schedule"), trace);
+  if (!options.dump_ir.empty()) dump(options, kernel.name + ".schedule", trace);
   return trace;
 }
 

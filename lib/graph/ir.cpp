@@ -99,6 +99,39 @@ void verify_function(const Function& function,
   for (const Result& result : function.results) use(result.tensor);
 }
 
+/// What a compile may spend on constants alone. docs/limits.md states it.
+class FoldingBudget {
+ public:
+  bool allows(const Binding& binding) {
+    double bytes = 0;
+    for (const Value& result : binding.results)
+      bytes += count_of(result.tensor.shape()) * static_cast<double>(size_of(result.tensor.type()));
+    const Formula* formula = binding.formula();
+    if (formula == nullptr) {
+      stored_ += std::holds_alternative<View>(binding.op) ? 0 : bytes;
+      return true;
+    }
+    const double steps = count_of(extents_of(formula->all_axes()));
+    if (bytes > 0x1p28 + 16 * stored_ || bytes_ + bytes > 0x1p31 + 256 * stored_ ||
+        steps_ + steps > 0x1p35 + 1024 * stored_)
+      return false;
+    bytes_ += bytes;
+    steps_ += steps;
+    return true;
+  }
+
+ private:
+  static double count_of(const Shape& shape) {
+    double count = 1;
+    for (const Expr& extent : shape) count *= static_cast<double>(extent.as_integer().value_or(1));
+    return count;
+  }
+
+  double stored_ = 0;
+  double bytes_ = 0;
+  double steps_ = 0;
+};
+
 }  // namespace
 
 Constant constant_of(const std::vector<Scalar>& elements) {
@@ -194,6 +227,7 @@ std::unordered_map<Buffer, int64_t> count_users(const Function& function) {
 
 std::unordered_set<Buffer> find_weights(const Function& function) {
   std::unordered_set<Buffer> weights;
+  FoldingBudget budget;
   for (const Binding& binding : function.body) {
     bool fixed = std::ranges::all_of(
         binding.operands(), [&](const Buffer& operand) { return weights.contains(operand); });
@@ -209,6 +243,7 @@ std::unordered_set<Buffer> find_weights(const Function& function) {
     if (std::holds_alternative<DeviceCopy>(binding.op) ||
         std::holds_alternative<OnDevice>(binding.op))
       fixed = false;
+    fixed = fixed && budget.allows(binding);
     for (const Value& result : binding.results) {
       if (fixed && static_shape(result.tensor.shape())) weights.insert(result.tensor);
     }

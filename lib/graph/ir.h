@@ -161,7 +161,8 @@ std::unordered_map<Buffer, Value> values_of(const Function& function);
 /// How many bindings read each value. Being a result counts as one more.
 std::unordered_map<Buffer, int64_t> count_users(const Function& function);
 
-/// The values that depend on constants alone, and not on any parameter or symbol.
+/// The values that depend on constants alone, and not on any parameter or symbol. Those that would
+/// take far more memory or time than the constants warrant are left to run time.
 std::unordered_set<Buffer> find_weights(const Function& function);
 
 bool reads_only(const Expr& expr, const std::unordered_set<Buffer>& tensors);

@@ -184,7 +184,11 @@ void bind_attributes(Nodes& nodes, const std::map<std::string, AttributeProto>& 
 class GraphReader : public std::enable_shared_from_this<GraphReader> {
  public:
   GraphReader(const std::shared_ptr<onnx::ModelProto>& model, const fs::path& path)
-      : model_(model), bodies_(std::make_shared<Bodies>(model)), tensors_(bodies_, path) {}
+      : model_(model), bodies_(std::make_shared<Bodies>(model)), tensors_(bodies_, path) {
+    for (const onnx::FunctionProto& function : model->functions())
+      functions_.emplace(std::array{function.domain(), function.name(), function.overload()},
+                         &function);
+  }
 
   GraphData read(const onnx::GraphProto& proto, int64_t opset) {
     GraphData graph = read(proto.node(), opset);
@@ -249,14 +253,11 @@ class GraphReader : public std::enable_shared_from_this<GraphReader> {
           in_context(fmt::format("node '{}', attribute '{}'", node.name, attribute.name()),
                      [&] { return read(attribute, opset); });
     }
-    for (const onnx::FunctionProto& function : model_->functions()) {
-      if (function.name() != proto.op_type() || function.domain() != proto.domain() ||
-          function.overload() != proto.overload())
-        continue;
-      node.is_local_function = true;
-      node.expand = [self = shared_from_this(), &proto, &function, opset](const auto&) {
-        return self->instantiate(function, proto, opset);
-      };
+    if (const auto own = functions_.find({proto.domain(), proto.op_type(), proto.overload()});
+        own != functions_.end()) {
+      node.local_function = own->second;
+      node.expand = [self = shared_from_this(), &proto, function = own->second,
+                     opset](const auto&) { return self->instantiate(*function, proto, opset); };
       return node;
     }
     if (is_standard && opset < kOldestOpset) {
@@ -317,19 +318,41 @@ class GraphReader : public std::enable_shared_from_this<GraphReader> {
   }
 
   std::shared_ptr<onnx::ModelProto> model_;
+  std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
   std::shared_ptr<Bodies> bodies_;
   TensorReader tensors_;
 };
 
+void parse_text(std::string_view file, onnx::ModelProto& model) {
+  // ONNX's parser recurses without a limit, as its binary one does not.
+  constexpr int kMaxDepth = 200;
+  int depth = 0;
+  for (size_t at = 0; at < file.size(); ++at) {
+    if (file[at] == '#') at = std::min(file.find('\n', at), file.size() - 1);
+    for (const bool is_string = file[at] == '"';
+         is_string && ++at < file.size() && file[at] != '"';)
+      at += file[at] == '\\' ? 1 : 0;
+    const char next = at < file.size() ? file[at] : ' ';
+    depth += contains(std::string_view("({[<"), next) ? 1
+             : contains(std::string_view(")}]>"), next) &&
+                     !(next == '>' && at > 0 && file[at - 1] == '=')
+                 ? -1
+                 : 0;
+    if (depth > kMaxDepth) fail("the text nests more than {} levels deep", kMaxDepth);
+  }
+  const std::string text(file.substr(file.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  try {
+    const auto status = onnx::OnnxParser::Parse(model, text.c_str());
+    if (!status.IsOK()) fail("{}", status.ErrorMessage());
+  } catch (const std::exception& error) {
+    fail("not valid ONNX text: {}", error.what());
+  }
+}
+
 void parse_model(const fs::path& path, onnx::ModelProto& model) {
   const Bytes file = Bytes::map_file(path);
   if (file.size() == 0) fail("the file is empty");
-  if (path.extension() == ".onnxtxt") {
-    const std::string text(file.view().substr(file.view().starts_with("\xEF\xBB\xBF") ? 3 : 0));
-    const auto status = onnx::OnnxParser::Parse(model, text.c_str());
-    if (!status.IsOK()) fail("not valid ONNX text: {}", status.ErrorMessage());
-    return;
-  }
+  if (path.extension() == ".onnxtxt") return parse_text(file.view(), model);
   if (file.view().starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
   }

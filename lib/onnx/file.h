@@ -29,7 +29,8 @@ struct NodeData {
   std::map<std::string, Attribute, std::less<>> attributes;
   /// If the model or the standard defines the operator as a function: its body, for these inputs.
   std::function<GraphData(const std::vector<std::optional<TypeData>>&)> expand{};
-  bool is_local_function = false;
+  /// Tells the model's own functions apart. Null for any other operator.
+  const void* local_function = nullptr;
   /// The opset in which the standard last changed the operator, as of opset 7.
   int64_t unchanged_since = 0;
 };

@@ -6,7 +6,7 @@ namespace weft::onnx_import {
 namespace {
 
 constexpr int kMaxDepth = 32;
-constexpr int64_t kMaxNodes = 4'000'000;
+constexpr int64_t kMaxNodes = 1'000'000;
 
 std::vector<const GraphData*> subgraphs_of(const NodeData& node) {
   std::vector<const GraphData*> graphs;
@@ -68,21 +68,31 @@ std::vector<const NodeData*> needed_nodes(const GraphData& graph,
   return order;
 }
 
-using NodesByType = std::map<std::string, std::vector<std::string>>;
+/// What a model's nodes come to, found without expanding any function twice.
+struct Survey {
+  std::map<std::string, std::vector<std::string>> unsupported;  // Names, by operator.
+  std::unordered_map<const void*, int64_t> function_sizes;
 
-void find_unsupported(const GraphData& graph, std::set<std::string>& functions_seen,
-                      NodesByType& unsupported) {
-  for (const NodeData* node : needed_nodes(graph, graph.outputs)) {
-    if (!node->expand && !operators().contains(node->op_type))
-      unsupported[node->op_type].push_back(node->name);
-    if (node->unchanged_since > graph.opset)
-      unsupported[fmt::format("{} of opset {}", node->op_type, graph.opset)].push_back(node->name);
-    for (const GraphData* inner : subgraphs_of(*node))
-      find_unsupported(*inner, functions_seen, unsupported);
-    if (node->is_local_function && functions_seen.insert(node->op_type).second)
-      find_unsupported(node->expand({}), functions_seen, unsupported);
+  int64_t count_nodes(const GraphData& graph, int depth = 0) {
+    if (depth > kMaxDepth) fail("functions and subgraphs nest more than {} deep", kMaxDepth);
+    int64_t count = 0;
+    for (const NodeData* node : needed_nodes(graph, graph.outputs)) {
+      if (!node->expand && !operators().contains(node->op_type))
+        unsupported[node->op_type].push_back(node->name);
+      if (node->unchanged_since > graph.opset)
+        unsupported[fmt::format("{} of opset {}", node->op_type, graph.opset)].push_back(
+            node->name);
+      for (const GraphData* inner : subgraphs_of(*node)) count += count_nodes(*inner, depth + 1);
+      if (const void* function = node->local_function) {
+        if (!function_sizes.contains(function))
+          function_sizes.emplace(function, count_nodes(node->expand({}), depth + 1));
+        count += function_sizes.at(function);
+      }
+      if (++count > kMaxNodes) fail("the model expands to more than {} nodes", kMaxNodes);
+    }
+    return count;
   }
-}
+};
 
 }  // namespace
 
@@ -108,16 +118,20 @@ void check_support(const GraphData& model) {
   if (model.opset > newest_opset())
     fail("the model has opset {}, and the newest supported is {}", model.opset, newest_opset());
   if (model.outputs.empty()) fail("the model has no outputs");
-  std::set<std::string> functions_seen;
-  NodesByType unsupported;
-  find_unsupported(model, functions_seen, unsupported);
-  if (unsupported.empty()) return;
+  for (const std::string& name : concatenated(mapped(model.inputs, &InputData::name),
+                                              concatenated(model.outputs, model.replaceable))) {
+    if (name.empty() || contains(name, '\0'))
+      fail("{:?} cannot be the name of an input or output", name);
+  }
+  Survey survey;
+  survey.count_nodes(model);
+  if (survey.unsupported.empty()) return;
   const auto line = [](const auto& entry) {
     const auto& [op_type, names] = entry;
     return fmt::format("\n  {} (node '{}'{})", op_type, names.front(),
                        names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
   };
-  fail("unsupported operators:{}", fmt::join(mapped(unsupported, line), ""));
+  fail("unsupported operators:{}", fmt::join(mapped(survey.unsupported, line), ""));
 }
 
 std::vector<Buffer> GraphScope::import_outputs(const std::function<bool(size_t)>& wanted) {
@@ -238,7 +252,7 @@ std::vector<Buffer> GraphScope::call_function(const NodeData& data, const Node& 
                         })};
       }));
   GraphScope inner = nested(body, node.operands());
-  if (!data.is_local_function) inner.caller_ = name;
+  if (data.local_function == nullptr) inner.caller_ = name;
   return inner.import_outputs([&](size_t index) { return node.wants_output(index); });
 }
 

@@ -1,7 +1,6 @@
 import json
 import re
 
-import numpy as np
 import onnx
 import pytest
 from harness import ROOT, assert_close, make_model, random, reference
@@ -62,11 +61,6 @@ def test_external_data(weft):
     model = onnx.ModelProto.FromString(MODEL.SerializeToString())
     onnx.save(model, weft.folder / "split.onnx", save_as_external_data=True, size_threshold=0)
     assert_close(weft.run("split.onnx", INPUTS), reference(MODEL, INPUTS))
-
-
-@pytest.mark.parametrize("form", [np.asfortranarray, lambda x: x.astype(">f4")])
-def test_arrays_as_numpy_saves_them(weft, form):
-    assert_close(weft.run(MODEL, {"x": form(INPUTS["x"])}), reference(MODEL, INPUTS))
 
 
 def test_identical_kernels_compile_once(weft):

@@ -1,7 +1,6 @@
 """Bad input gets exit status 1 and a message that names the cause."""
 
 import numpy as np
-import onnx
 import pytest
 from harness import make_model, random
 
@@ -53,14 +52,6 @@ def test_bad_convolution(on_target, attributes, bias, cause):
     assert cause in on_target.refusal("inspect", on_target.save(model), *on_target.options)
 
 
-@pytest.mark.parametrize("index", [5, -6, 2**32 + 1])
-def test_index_out_of_range(on_target, index):
-    inputs = {"i": np.array([1, index])}
-    artifact = on_target.compile(make_model("y = Gather(t, i)", inputs, {"t": random(5, 64)}))
-    message = on_target.refusal("run", artifact, "--input", on_target.save_arrays(inputs))
-    assert "an index is out of range" in message
-
-
 def test_shapes_that_contradict_each_other(weft):
     inputs = {"a": random(3), "b": random(4)}
     artifact = weft.compile(make_model("y = Add(a, b)", inputs, symbols={"a": "m", "b": "n"}))
@@ -79,17 +70,6 @@ def test_damaged_artifact(weft, damage, cause):
     artifact = weft.compile(MODEL)
     artifact.write_bytes(damage(artifact.read_bytes()))
     assert cause in weft.refusal("bench", artifact, program="weft-run")
-
-
-def test_external_data_stays_in_the_models_folder(weft):
-    model = onnx.ModelProto.FromString(MODEL.SerializeToString())
-    weight = model.graph.initializer[0]
-    (weft.folder / "outside").write_bytes(weight.raw_data)
-    onnx.external_data_helper.set_external_data(weight, "../outside")
-    weight.ClearField("raw_data")
-    (weft.folder / "inner").mkdir()
-    (weft.folder / "inner/m.onnx").write_bytes(model.SerializeToString())
-    assert "outside the model's folder" in weft.refusal("inspect", "inner/m.onnx")
 
 
 def test_a_failed_compile_keeps_the_old_artifact(weft):

@@ -6,5 +6,5 @@ target_link_libraries(weft_cli PUBLIC weft_runtime CLI11::CLI11 nlohmann_json::n
 add_executable(weft-run weft_run.cpp)
 target_link_libraries(weft-run PRIVATE weft_cli)
 
-add_executable(weft weft.cpp compile.cpp inspect.cpp opt.cpp tune.cpp)
+add_executable(weft weft.cpp compile.cpp inspect.cpp interpret.cpp opt.cpp tune.cpp)
 target_link_libraries(weft PRIVATE weft_cli weft_driver weft_onnx)

@@ -98,7 +98,7 @@ graph::Module read_model(const std::filesystem::path& path, const CompileArgumen
   }
   onnx_import::Options options{sizes.shapes, sizes.dims, {}, available, arguments.caches};
   for (const std::string& binding : arguments.bindings) {
-    const auto [name, array] = split_assignment(binding);
+    const auto [name, array] = split_at_file(binding);
     if (available.contains(name)) fail("input '{}' is given twice", name);
     options.bound[name] = read_array(array);
   }

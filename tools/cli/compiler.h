@@ -37,6 +37,8 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
                    const ShapeArguments& sizes, Arrays& available,
                    const std::function<void(const std::filesystem::path&)>& use);
 
+Outputs interpret(const RunArguments& arguments, const CompileArguments& compile, Arrays& inputs);
+
 void add_compile_command(CLI::App& app);
 void add_tune_command(CLI::App& app);
 void add_opt_command(CLI::App& app);

@@ -63,7 +63,7 @@ Array parse_npy(const Bytes& file) {
   return array;
 }
 
-std::string format_npy(const Array& array) {
+std::string npy_header(const Array& array) {
   std::string header =
       fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   kTypeCodes[static_cast<size_t>(array.type)], fmt::join(array.shape, ", "),
@@ -71,8 +71,8 @@ std::string format_npy(const Array& array) {
   constexpr int64_t kPrefix = 10;
   header.resize(round_up(kPrefix + std::ssize(header) + 1, 64) - kPrefix - 1, ' ');
   const size_t length = header.size() + 1;
-  return fmt::format("{}\x01{}{}{}{}\n{}", kMagic, '\0', static_cast<char>(length),
-                     static_cast<char>(length >> 8), header, array.data.view());
+  return fmt::format("{}\x01{}{}{}{}\n", kMagic, '\0', static_cast<char>(length),
+                     static_cast<char>(length >> 8), header);
 }
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -89,6 +89,16 @@ Archive open_archive(const std::filesystem::path& path, int flags) {
 }
 
 }  // namespace
+
+std::string numpy_name_of(DType type) {
+  const char kind = kTypeCodes[static_cast<size_t>(type)].front();
+  if (kind == 'b' || kind == 'V') return kind == 'b' ? "bool" : "ml_dtypes.bfloat16";
+  return fmt::format("np.{}{}",
+                     kind == 'f'   ? "float"
+                     : kind == 'u' ? "uint"
+                                   : "int",
+                     size_of(type) * 8);
+}
 
 Array read_npy(const std::filesystem::path& path) {
   const Bytes file = Bytes::map_file(path);
@@ -107,6 +117,9 @@ Arrays read_npz(const std::filesystem::path& path) {
     std::string name = entry.name;
     if (name.ends_with(".npy")) name.resize(name.size() - 4);
     in_context(fmt::format("{}, array '{}'", path.string(), name), [&] {
+      constexpr uint64_t kMostDeflation = 1032;
+      if (entry.size / kMostDeflation > std::filesystem::file_size(path))
+        fail("it is damaged: the file cannot hold {} bytes", entry.size);
       // Asking for one byte more reaches the end, where the checksum is tested.
       std::string bytes(entry.size + 1, '\0');
       if (zip_fread(file.get(), bytes.data(), bytes.size()) + 1 != std::ssize(bytes) ||
@@ -121,16 +134,22 @@ Arrays read_npz(const std::filesystem::path& path) {
 }
 
 void write_npz(const std::filesystem::path& path, const Arrays& arrays) {
-  std::list<std::string> contents;  // The library reads these when it closes the archive.
+  std::list<std::string> headers;  // The library reads these when it closes the archive.
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
   const auto check = [&](bool succeeded) {
     if (!succeeded) fail("cannot write '{}': {}", path.string(), zip_strerror(archive.get()));
   };
   for (const auto& [name, array] : arrays) {
-    const std::string& content = contents.emplace_back(format_npy(array));
+    const auto fragment = [](std::string_view bytes) {
+      return zip_buffer_fragment_t{reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())),
+                                   bytes.size()};
+    };
+    const std::array parts = {fragment(headers.emplace_back(npy_header(array))),
+                              fragment(array.data.view())};
     const int64_t index = zip_file_add(
         archive.get(), (name + ".npy").c_str(),
-        zip_source_buffer(archive.get(), content.data(), content.size(), 0), ZIP_FL_ENC_GUESS);
+        zip_source_buffer_fragment(archive.get(), parts.data(), array.data.size() > 0 ? 2 : 1, 0),
+        ZIP_FL_ENC_GUESS);
     check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
   }
   check(zip_close(archive.get()) == 0);

@@ -75,8 +75,19 @@ void check_outputs(const Arrays& outputs, const RunArguments& arguments) {
     fail("mismatch beyond {:g}: {}", arguments.tolerance, fmt::join(mismatches, "; "));
 }
 
+void deliver(const Outputs& outputs, const RunArguments& arguments, bool is_benchmark) {
+  for (const auto& [name, array] : outputs) {
+    if (arguments.output.empty() && !is_benchmark)
+      fmt::print("{}: {}\n{}", name, describe(view_of(array)), summarize(array));
+  }
+  const Arrays by_name(outputs.begin(), outputs.end());
+  if (!arguments.output.empty()) write_npz(arguments.output, by_name);
+  if (!arguments.expect.empty()) check_outputs(by_name, arguments);
+}
+
 void execute(const RunArguments& arguments, const Front& front, bool is_benchmark) {
   Arrays inputs = read_inputs(arguments.inputs, front);
+  if (arguments.interpret) return deliver(front.interpret(arguments, inputs), arguments, false);
   const auto start = std::chrono::steady_clock::now();
   std::chrono::duration<double, std::milli> first_result{};
   const Model model = with_given_weights(front.load(arguments, inputs), inputs);
@@ -84,21 +95,16 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
   const std::vector<TensorView> views = arrange_inputs(model, inputs);
   {
     Session session(model, {.threads = arguments.threads});
-    Arrays outputs;
-    const TensorInfo* info = model.outputs().data();
     const std::span<const TensorView> results = session.run(views);
     first_result = std::chrono::steady_clock::now() - start;
+    Outputs outputs;
     for (const TensorView& view : results) {
-      const Array& array =
-          outputs[info->name] = {view.type,
+      outputs.emplace_back(model.outputs()[outputs.size()].name,
+                           Array{view.type,
                                  {view.shape.begin(), view.shape.end()},
-                                 Bytes(nullptr, view.data, byte_size(view.type, view.shape))};
-      if (arguments.output.empty() && !is_benchmark)
-        fmt::print("{}: {}\n{}", info->name, describe(view), summarize(array));
-      ++info;
+                                 Bytes(nullptr, view.data, byte_size(view.type, view.shape))});
     }
-    if (!arguments.output.empty()) write_npz(arguments.output, outputs);
-    if (!arguments.expect.empty()) check_outputs(outputs, arguments);
+    deliver(outputs, arguments, is_benchmark);
   }
   if (is_benchmark) benchmark(model, views, arguments, first_result.count());
 }
@@ -113,7 +119,7 @@ Arrays read_inputs(const std::vector<std::string>& specifications, const Front& 
         (text.find('=') == std::string::npos || std::filesystem::exists(text))) {
       more = read_npz(text);
     } else {
-      const auto [name, file] = split_assignment(text);
+      const auto [name, file] = split_at_file(text);
       more[name] = front.read_array(file);
     }
     inputs.merge(more);
@@ -122,29 +128,48 @@ Arrays read_inputs(const std::vector<std::string>& specifications, const Front& 
   return inputs;
 }
 
-std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
-  const auto signature = mapped(model.inputs(), [](const TensorInfo& input) {
+std::vector<const Array*> arrange_inputs(const std::vector<TensorInfo>& wanted,
+                                         const Arrays& inputs) {
+  const auto signature = mapped(wanted, [](const TensorInfo& input) {
     return fmt::format("'{}' {}", input.name, describe(input));
   });
   for (const auto& [name, array] : inputs) {
-    if (std::ranges::count(model.inputs(), name, &TensorInfo::name) == 0) {
+    if (std::ranges::count(wanted, name, &TensorInfo::name) == 0) {
       fail("the model has no input '{}'; it takes {}", name,
            signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
     }
   }
-  return mapped(model.inputs(), [&](const TensorInfo& input) {
+  return mapped(wanted, [&](const TensorInfo& input) {
     const auto given = inputs.find(input.name);
     if (given == inputs.end())
       fail("input '{}' is missing; the model takes {}", input.name, fmt::join(signature, ", "));
-    return view_of(given->second);
+    if (given->second.type != input.type) {
+      fail("input '{}' must be {}, and is {}; save it with .astype({})", input.name,
+           describe(input), describe(view_of(given->second)), numpy_name_of(input.type));
+    }
+    return &given->second;
   });
 }
 
+std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs) {
+  return mapped(arrange_inputs(model.inputs(), inputs),
+                [](const Array* array) { return view_of(*array); });
+}
+
 std::pair<std::string, std::string> split_assignment(const std::string& text) {
-  const size_t equals = text.find('=');
+  const size_t equals = text.rfind('=');
   if (equals == std::string::npos)
     throw CLI::ValidationError(fmt::format("expected NAME=VALUE, found '{}'", text));
   return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+std::pair<std::string, std::string> split_at_file(const std::string& text) {
+  std::error_code error;
+  for (size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
+    if (std::filesystem::exists(text.substr(at + 1), error))
+      return {text.substr(0, at), text.substr(at + 1)};
+  }
+  return split_assignment(text);
 }
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes) {
@@ -214,6 +239,9 @@ void add_run_commands(CLI::App& app, const Front& front) {
       command.add_flag("--on-device", arguments->on_device, "Keep inputs and outputs on their GPU");
       command.add_flag("--json", arguments->json, "Print JSON");
     }
+    if (!is_benchmark && front.interpret)
+      command.add_flag("--interpret", arguments->interpret,
+                       "Evaluate the model as imported, slowly");
     add_input_options(command, *arguments);
     front.add_options(command);
     command.callback([=] { execute(*arguments, front, is_benchmark); });

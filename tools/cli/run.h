@@ -26,8 +26,12 @@ struct RunArguments {
   bool profile = false;
   bool json = false;
   bool on_device = false;
+  bool interpret = false;
   std::string trace{};
 };
+
+/// By name, in the model's order.
+using Outputs = std::vector<std::pair<std::string, Array>>;
 
 /// What the two programs do differently.
 struct Front {
@@ -39,12 +43,17 @@ struct Front {
                                                                Arrays&) {
     return Model::load(arguments.model, arguments.load);
   };
+  /// Runs the model without compiling it, if the program can.
+  std::function<Outputs(const RunArguments&, Arrays&)> interpret{};
 };
 
 void add_shape_options(CLI::App& command, ShapeArguments& sizes);
 /// The shapes, inputs, threads and devices.
 void add_input_options(CLI::App& command, RunArguments& arguments);
 Arrays read_inputs(const std::vector<std::string>& specifications, const Front& front);
+/// `inputs` in the order of `wanted`. Refuses any that are missing, unknown or of another type.
+std::vector<const Array*> arrange_inputs(const std::vector<TensorInfo>& wanted,
+                                         const Arrays& inputs);
 /// Views of `inputs`, in the order that the model takes them.
 std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs);
 
@@ -52,8 +61,10 @@ std::vector<TensorView> arrange_inputs(const Model& model, const Arrays& inputs)
 void add_run_commands(CLI::App& app, const Front& front);
 void add_devices_command(CLI::App& app);
 
-/// Splits NAME=VALUE at the first equals sign.
+/// Splits NAME=VALUE at the last equals sign, since a name may hold any text.
 std::pair<std::string, std::string> split_assignment(const std::string& text);
+/// The same for NAME=FILE, where both may.
+std::pair<std::string, std::string> split_at_file(const std::string& text);
 
 /// Parses the command line, which runs the command. Returns the exit status.
 int run_program(int argc, char** argv, const std::string& description,

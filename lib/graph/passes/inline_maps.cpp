@@ -170,12 +170,14 @@ class Inliner {
 
   /// Whether `consumer` would be a product's epilogue too, and write the next one's packed operand.
   bool retiles_product(const Binding& map, const Binding& consumer) const {
-    return !consumer.device().is_gpu() &&
-           std::ranges::any_of(map.operands(), [&](const Buffer& operand) {
-             const auto found = definitions_.find(operand);
-             return found != definitions_.end() && map.formula()->is_pointwise_in(operand) &&
-                    consumer.formula()->retiles(map.tensor(), found->second->formula()->tile);
-           });
+    const Formula& user = *consumer.formula();
+    if (consumer.device().is_gpu() || user.axes.size() <= map.tensor().rank()) return false;
+    return std::ranges::any_of(map.operands(), [&](const Buffer& operand) {
+      const auto found = definitions_.find(operand);
+      return found != definitions_.end() &&
+             user.retiles(map.tensor(), found->second->formula()->tile) &&
+             map.formula()->is_pointwise_in(operand);
+    });
   }
 
   bool finishes_reduction(const Binding& map) const {

@@ -35,7 +35,7 @@ Library::Library(const artifact::Reader& reader) {
   if (handle == nullptr) fail("cannot load the artifact's code: {}", dlerror());
   handle_ = std::shared_ptr<void>(handle, dlclose);
   for (const artifact::Kernel* kernel : *header.kernels()) {
-    void* symbol = dlsym(handle, kernel->name()->c_str());
+    void* symbol = dlsym(handle, artifact::symbol_of_kernel(kernels_.size()).c_str());
     if (symbol == nullptr && kernel->spirv() == nullptr)
       fail("the artifact has no code for kernel {}", kernel->name()->str());
     kernels_.push_back(reinterpret_cast<artifact::CpuKernel>(symbol));

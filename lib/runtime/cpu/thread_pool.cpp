@@ -1,5 +1,6 @@
 #include "runtime/cpu/thread_pool.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <chrono>
@@ -11,6 +12,13 @@ namespace {
 
 constexpr int64_t kGrainsPerShare = 8;
 constexpr std::chrono::microseconds kSpinTime{500};
+
+/// How many forks lie between the first process that ran a pool and this one.
+int count_forks() {
+  static int forks = 0;
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
 
 /// Spins until `done` holds or the time is up, and says which.
 template <class Condition>
@@ -53,27 +61,43 @@ void for_each_in_parallel(size_t count, const std::function<void(size_t)>& body)
   }
 }
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads), forks_(count_forks()) { start(); }
+
+void ThreadPool::start() {
   try {
-    for (int thread = 1; thread < threads; ++thread) {
+    for (int thread = 1; thread < size(); ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
     }
   } catch (const std::system_error& error) {
     stop();
-    fail("cannot start {} threads: {}", threads, error.what());
+    fail("cannot start {} threads: {}", size(), error.what());
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+ThreadPool::~ThreadPool() {
+  forget_if_forked();
+  stop();
+}
+
+bool ThreadPool::forget_if_forked() {
+  if (std::exchange(forks_, count_forks()) == count_forks()) return false;
+  // Their handles may name the child's own threads by now, so they are neither joined nor detached.
+  for (std::thread& worker : workers_) std::construct_at(&worker);
+  workers_.clear();
+  busy_ = 0;
+  return true;
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
   phase_ += 2;
   phase_.notify_all();
   for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
 }
 
 void ThreadPool::dispatch(int64_t tasks, const void* context, Job job) {
+  if (forget_if_forked()) start();
   job_ = job;
   context_ = context;
   grain_ = ceil_div(tasks, size() * kGrainsPerShare);

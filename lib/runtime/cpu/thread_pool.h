@@ -50,13 +50,17 @@ class ThreadPool {
   void dispatch(int64_t tasks, const void* context, Job job);
   void work(int thread);
   void serve(int thread);
+  void start();
   void stop();
+  /// A forked child has none of its parent's threads. Says whether this is one, newly.
+  bool forget_if_forked();
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
   Job job_ = nullptr;
   const void* context_ = nullptr;
   int64_t grain_ = 1;
+  int forks_ = 0;
   std::atomic<bool> stopping_ = false;
   // Odd while a job is open for workers to join.
   alignas(128) std::atomic<uint32_t> phase_ = 0;

@@ -102,6 +102,8 @@ std::vector<std::pair<std::string_view, VkBool32*>> Features::by_name() {
           {"shaderBFloat16Type", &bfloat16.shaderBFloat16Type},
           {"shaderFloat16", &v12.shaderFloat16},
           {"vulkanMemoryModel", &v12.vulkanMemoryModel},
+          // Once that is enabled, every shader's atomics need this.
+          {"vulkanMemoryModelDeviceScope", &v12.vulkanMemoryModelDeviceScope},
           {"shaderFloat64", &chain.features.shaderFloat64},
           {"shaderInt8", &v12.shaderInt8},
           {"shaderInt16", &chain.features.shaderInt16},
