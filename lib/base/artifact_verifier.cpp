@@ -9,6 +9,13 @@ void require(bool condition, std::string_view what) {
   if (!condition) fail("the file is damaged: its header has an invalid {}", what);
 }
 
+/// FlatBuffers' own verifier aligns a vector's length, and not what follows it.
+template <class Vector>
+const Vector& aligned(const Vector* items) {
+  require(items->size() == 0 || reinterpret_cast<uintptr_t>(items->Data()) % 8 == 0, "alignment");
+  return *items;
+}
+
 class FunctionVerifier {
  public:
   FunctionVerifier(const Header& header, const Function& function)
@@ -17,7 +24,7 @@ class FunctionVerifier {
   /// `outer` is null for a function that gets its extents from its inputs.
   void run(const Function* outer) const {
     uint32_t number = 0;
-    for (const Instruction* instruction : *function_.shape_program())
+    for (const Instruction* instruction : aligned(function_.shape_program()))
       check(*instruction, number++, outer);
     for (const auto* tensors : {function_.inputs(), function_.outputs()}) {
       for (const Tensor* tensor : *tensors) {
@@ -95,7 +102,7 @@ class FunctionVerifier {
                                  kernel.layout()->buffers()->size() == launch.buffers()->size() &&
                                  kernel.layout()->scalars()->size() == launch.scalars()->size()),
         "shader");
-    for (const Address* buffer : *launch.buffers()) check(*buffer);
+    for (const Address* buffer : aligned(launch.buffers())) check(*buffer);
     for (const auto* registers : {launch.scalars(), launch.grid()}) {
       for (const uint32_t number : *registers) check_register(number);
     }
@@ -114,7 +121,7 @@ class FunctionVerifier {
     const auto* enter = step_as<Enter>(function_, step);
     require(enter != nullptr && enter->arguments()->size() > 0, "step");
     for (const auto* addresses : {enter->arguments(), enter->results()}) {
-      for (const Address* address : *addresses) check(*address);
+      for (const Address* address : aligned(addresses)) check(*address);
     }
     for (const Function* inner : {enter->function(), enter->otherwise()}) {
       if (inner != nullptr) FunctionVerifier(header_, *inner).run(&function_);
@@ -133,12 +140,15 @@ void verify(const Header& header) {
           "list of devices");
   for (const Slot* slot : *header.slots()) {
     require(slot->type() <= static_cast<uint8_t>(DType::F64), "element type");
+    aligned(slot->shape());
     for (const uint8_t device : *slot->devices())
       require(device < header.devices()->size(), "device");
   }
   FunctionVerifier(header, *header.main()).run(nullptr);
   for (const Repacking* repacking : *header.repackings()) {
     FunctionVerifier(header, *repacking->function()).run(nullptr);
+    for (const Address* input : aligned(repacking->inputs()))
+      require(input->space() == Space::Weights || input->index() < header.slots()->size(), "slot");
     for (const uint32_t slot : *repacking->outputs())
       require(slot < header.slots()->size(), "slot");
   }

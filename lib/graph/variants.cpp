@@ -30,6 +30,15 @@ Function specialized(Function function, const ExprMap& numbers) {
 
 }  // namespace
 
+ExprMap one_sample(const Expr& extent) {
+  constexpr int64_t kSmall = 8;
+  ExprMap ones;
+  for (const Expr& symbol : collect(extent, Op::Symbol)) {
+    if (typical_size(symbol) <= kSmall) ones[symbol] = 1;
+  }
+  return ones;
+}
+
 std::optional<Variant> few_rows_variant(const Function& kernel, const Target& target) {
   const auto is_tiled = [](const Binding& binding) {
     return binding.formula() != nullptr && binding.formula()->tile;
@@ -37,10 +46,13 @@ std::optional<Variant> few_rows_variant(const Function& kernel, const Target& ta
   const auto first = std::ranges::find_if(kernel.body, is_tiled);
   if (first == kernel.body.end()) return std::nullopt;
 
+  const Formula& product = *first->formula();
+  const Expr& all_rows = product.axes[product.row_axis()].extent;
+  const bool is_matrix = is_matrix_tile(target, product.tile.value_or(TileShape{}));
   ExprMap ones;
   Expr condition = boolean(true);
-  for (const Expr& symbol :
-       collect(first->formula()->axes[first->formula()->row_axis()].extent, Op::Symbol)) {
+  for (const Expr& symbol : collect(all_rows, Op::Symbol)) {
+    if (is_matrix && one_sample(symbol).empty()) continue;
     ones[symbol] = 1;
     condition = condition & eq(symbol, 1);
   }
@@ -48,7 +60,7 @@ std::optional<Variant> few_rows_variant(const Function& kernel, const Target& ta
 
   Variant variant{specialized(kernel, ones), condition};
   variant.function.name += kFewRows;
-  bool differs = false;
+  bool differs = is_matrix;
   for (Binding& binding : variant.function.body) {
     if (!is_tiled(binding)) continue;
     Formula& formula = *binding.formula();

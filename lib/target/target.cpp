@@ -127,10 +127,9 @@ const GpuCapabilities& Target::gpu() const {
 }
 
 bool may_round(Precision precision, const ContractionSize& size) {
-  // A thin layer has few channels to average bfloat16's rounding over, and a depthwise one none.
+  // A thin layer has few channels to average bfloat16's rounding over, and gains little from it.
   const auto [m, n, k] = size.extents;
-  const bool is_thin = size.by_weights && std::min(n, k) < 192 && k < 1024;
-  return precision == Precision::Fast && !(is_thin && size.among_depthwise);
+  return precision == Precision::Fast && (!size.by_weights || std::min(n, k) >= 192 || k >= 1024);
 }
 
 std::vector<ContractionPlan> plan_contraction(const Target& target, Precision precision,

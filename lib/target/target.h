@@ -68,8 +68,6 @@ struct ContractionSize {
   bool may_convert = false;
   /// Whether both operands are float16 that has been widened.
   bool of_halves = false;
-  /// Whether the model has depthwise convolutions too.
-  bool among_depthwise = false;
 };
 
 enum class OperandFormat : uint8_t {

@@ -5,6 +5,7 @@ PYTHONPATH=test python -m differential.compare --graphs 20000 --failures FOLDER
 
 import argparse
 import copy
+import functools
 import multiprocessing
 import sys
 import tempfile
@@ -99,11 +100,11 @@ def concerns(graph, engine):
     return True
 
 
-def check_batch(seeds):
+def check_batch(seeds, engines=ENGINES):
     """For each graph that fails: its name, the fault, and its smallest form as text with arrays."""
     graphs = {seed: generate(seed) for seed in seeds}
     failures = []
-    for engine in ENGINES:
+    for engine in engines:
         chosen = {seed: graph for seed, graph in graphs.items() if concerns(graph, engine)}
         together = fault_of(chosen.values(), engine) if chosen else None
         alone = [seed for seed, graph in chosen.items() if together and fault_of([graph], engine)]
@@ -126,6 +127,7 @@ def main():
     parser.add_argument("--graphs", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--jobs", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--failures", type=Path, required=True, help="a folder for what fails")
     arguments = parser.parse_args()
@@ -133,9 +135,10 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.graphs)
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
     deadline = time.monotonic() + arguments.seconds
+    check = functools.partial(check_batch, engines=arguments.engines)
     done = failed = 0
     with multiprocessing.get_context("spawn").Pool(arguments.jobs) as pool:
-        for batch, failures in zip(batches, pool.imap(check_batch, batches), strict=True):
+        for batch, failures in zip(batches, pool.imap(check, batches), strict=True):
             for name, fault, text, inputs, expected in failures:
                 (arguments.failures / f"{name}.onnxtxt").write_text(text)
                 np.savez(arguments.failures / f"{name}.inputs.npz", **inputs)
@@ -144,7 +147,7 @@ def main():
             done, failed = done + len(batch), failed + len(failures)
             if time.monotonic() > deadline:
                 break
-    print(f"{done} graphs from seed {seeds[0]} on {', '.join(ENGINES)}: {failed} failed")
+    print(f"{done} graphs from seed {seeds[0]} on {', '.join(arguments.engines)}: {failed} failed")
     sys.exit(1 if failed else 0)
 
 

@@ -104,7 +104,7 @@ class LayoutChooser {
     };
     // Rows that a product has merged stay so, for its results to share a kernel with their readers.
     const auto stay_merged = [&](const Axis& outer, const Axis& inner) {
-      return leader.args().size() > 1 && uses(leader.arg(0), outer.var) &&
+      return !leader.args().empty() && uses(leader.arg(0), outer.var) &&
              uses(leader.arg(0), inner.var) && contiguous(outer, inner);
     };
     return merge(formula, group_axes(formula.axes, stay_merged),

@@ -3,6 +3,7 @@
 #include "graph/half_copies.h"
 #include "graph/matrix_formats.h"
 #include "graph/passes/passes.h"
+#include "graph/variants.h"
 
 namespace weft::graph {
 namespace {
@@ -14,7 +15,7 @@ class OperandPacker {
       : weights_(find_weights(function)), target_(target), precision_(precision), choose_(choose) {
     for (const Binding& binding : function.body) {
       if (std::holds_alternative<Append>(binding.op)) caches_.insert(binding.tensor());
-      has_depthwise_ = has_depthwise_ || is_depthwise(binding);
+
       if (binding.device().is_gpu() && !half_copies_) half_copies_.emplace(function);
     }
   }
@@ -35,14 +36,6 @@ class OperandPacker {
   }
 
  private:
-  /// By now that is a sum of products with weights that is no contraction.
-  bool is_depthwise(const Binding& binding) const {
-    const Formula* formula = binding.formula();
-    return formula != nullptr && formula->kind == Formula::Kind::Reduce &&
-           formula->value.is(Op::Mul) && formula->value.arg(1).reads_memory() &&
-           reads_only(formula->value.arg(1), weights_);
-  }
-
   bool reads_cache(const Expr& operand) const {
     return std::ranges::any_of(buffers_read(operand),
                                [&](const Buffer& read) { return caches_.contains(read); });
@@ -65,8 +58,7 @@ class OperandPacker {
             static_shape(extents_of(formula.reduce_axes)) && without_cast(right).is(Op::Load),
         .of_bytes = formula.value.type() == DType::I32 && is_load_of(left, DType::U8) &&
                     is_load_of(right, DType::I8),
-        .by_weights = reads_only(right, weights_),
-        .among_depthwise = has_depthwise_};
+        .by_weights = reads_only(right, weights_)};
     size.batch =
         std::max<int64_t>(typical_count(formula.axes) / size.extents.m / size.extents.n, 1);
 
@@ -95,7 +87,13 @@ class OperandPacker {
     constexpr int64_t kLeastChannels = 24;
     auto windows = target.is_gpu() || !target.matrix_tile ? std::nullopt : find_windows(formula);
     if (windows && typical_size(windows->channel.extent) < kLeastChannels) windows.reset();
-    const ContractionSize size = measure(formula, windows, target.is_gpu());
+    ContractionSize size = measure(formula, windows, target.is_gpu());
+    // The packing for a matrix unit suits one sample. More of them lose less by it.
+    if (const Expr& rows = formula.axes[formula.row_axis()].extent;
+        !target.is_gpu() && target.matrix_tile && size.by_weights) {
+      const int64_t own = typical_size(substitute(rows, one_sample(rows)));
+      if (own >= target.matrix_tile->m) size.extents.m = own;
+    }
     const std::vector<ContractionPlan> plans = plan_contraction(target, precision_, size);
     const ContractionPlan plan = choose_ ? choose_(binding, size, plans) : plans.front();
     formula.tile = plan.tile;
@@ -315,7 +313,7 @@ class OperandPacker {
   std::unordered_set<Buffer> caches_;
   std::unordered_set<Buffer> weights_;
   std::optional<HalfCopies> half_copies_;
-  bool has_depthwise_ = false;
+
   const Target& target_;
   Precision precision_;
   const PlanChoice& choose_;
