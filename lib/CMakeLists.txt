@@ -18,7 +18,8 @@ target_sources(weft_base PRIVATE ${generated}/base/artifact_generated.h)
 target_include_directories(weft_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_include_directories(weft_base SYSTEM PUBLIC ${generated})
 
-weft_library(runtime weft_base Threads::Threads Vulkan::Headers ${CMAKE_DL_LIBS})
+weft_library(runtime weft_base Threads::Threads Vulkan::Headers SPIRV-Headers::SPIRV-Headers
+  ${CMAKE_DL_LIBS})
 weft_library(arith weft_base nlohmann_json::nlohmann_json)
 weft_library(target weft_runtime)
 weft_library(loop weft_arith weft_target)

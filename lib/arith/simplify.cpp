@@ -224,19 +224,25 @@ bool Simplifier::proves_nonnegative(const Polynomial& sum, int effort) {
     }
     break;
   }
-  // x / d * d lies between x - d + 1 and x.
+  // x / d * d lies between x - d + 1 and x. The outermost goes first, since x may cancel others.
+  Expr outermost;
+  int64_t times = 0;
   for (const auto& [factors, coefficient] : sum.terms()) {
     const int64_t divisor = factors.size() == 1 && factors[0].is(Op::Div)
                                 ? factors[0].arg(1).as_integer().value_or(0)
                                 : 0;
-    if (divisor <= 0 || coefficient % divisor != 0 || !is_index_arithmetic(factors[0].arg(0)))
+    if (divisor <= 0 || coefficient % divisor != 0 || !is_index_arithmetic(factors[0].arg(0)) ||
+        (outermost && factors[0].node()->depth <= outermost.node()->depth))
       continue;
-    const Polynomial worst(factors[0].arg(0) - (coefficient > 0 ? divisor - 1 : 0));
-    if (proves_nonnegative(
-            sum - Polynomial(factors, coefficient) + worst * Polynomial({}, coefficient / divisor),
-            effort - 1))
+    outermost = factors[0];
+    times = coefficient / divisor;
+  }
+  if (outermost) {
+    const Expr& divisor = outermost.arg(1);
+    const Polynomial worst(outermost.arg(0) - (times > 0 ? divisor - 1 : 0));
+    if (proves_nonnegative(sum + (worst - Polynomial(outermost * divisor)) * Polynomial({}, times),
+                           effort - 1))
       return true;
-    break;
   }
   return by_relaxing();
 }

@@ -103,6 +103,9 @@ Buffer Builder::add_formula(Formula::Kind kind, Op combiner, const Shape& shape,
   Formula formula{kind, make_axes(extents), make_axes(mapped(over, simplify), "k"), combiner};
   formula.value =
       Simplifier(formula.all_axes())(term(vars_of(formula.axes), vars_of(formula.reduce_axes)));
+  // With no terms, the simplifier is free to leave anything in their place.
+  if (contains(extents_of(formula.all_axes()), Expr(0)))
+    formula = {.axes = formula.axes, .value = identity_of(combiner, formula.value.type())};
   return add(formula.value.type(), extents, formula);
 }
 

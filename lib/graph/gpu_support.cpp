@@ -9,13 +9,15 @@ std::optional<std::string> gpu_obstacle(const Binding& binding, const GpuCapabil
   visit(binding.formula()->value, [&](const Expr& node) {
     const bool is_library_function =
         node.is(Op::Pow) || (node.op() >= Op::Exp && node.op() <= Op::Cos);
-    const bool shifts = node.is(Op::Shl) || node.is(Op::Shr);
+    // In pairs of words, one division of data is a thousand operations.
+    const bool is_long = node.is(Op::Shl) || node.is(Op::Shr) ||
+                         ((node.is(Op::Div) || node.is(Op::Mod)) && node.reads_memory());
     if (node.type() == DType::F64 && !gpu.has("shaderFloat64")) {
       obstacle = "the device lacks shaderFloat64";
     } else if ((node.is(Op::Mod) && is_float(node.type())) ||
                (is_library_function && node.type() == DType::F64)) {
       obstacle = fmt::format("Vulkan has no accurate {} on {}", name_of(node.op()), node.type());
-    } else if (shifts && size_of(node.type()) == 8 && !gpu.has("shaderInt64")) {
+    } else if (is_long && size_of(node.type()) == 8 && !gpu.has("shaderInt64")) {
       obstacle = "the device lacks shaderInt64";
     }
   });

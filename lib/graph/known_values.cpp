@@ -89,7 +89,7 @@ Expr KnownValues::known_element(const Expr& load) const {
                : load;
   // Bytes that equal themselves one element later are one element repeated.
   const std::string_view bytes = constant->second.view();
-  return bytes.starts_with(bytes.substr(size_of(tensor.type())))
+  return !bytes.empty() && bytes.starts_with(bytes.substr(size_of(tensor.type())))
              ? Expr(Scalar::read(tensor.type(), bytes.data()))
              : load;
 }

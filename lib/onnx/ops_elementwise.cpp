@@ -1,4 +1,5 @@
 /// Operators that work on each element by itself.
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -89,12 +90,17 @@ Outputs import_pow(Node& node) {
 
 Outputs import_clip(Node& node) {
   return graph::elementwise(node.graph, {node.input(0)}, [&](const Elements& x) {
-    Expr value = x[0];
-    if (node.has("min")) value = max(value, like(value, node.real("min", 0)));
-    if (node.has("max")) value = min(value, like(value, node.real("max", 0)));
-    if (node.has_input(1)) value = max(value, graph::widened(node.scalar(1)));
-    if (node.has_input(2)) value = min(value, graph::widened(node.scalar(2)));
-    return value;
+    // A bound that is left out is the last finite number of the type.
+    const DType type = node.input(0).type();
+    const double most = type == DType::F16    ? 65504
+                        : type == DType::BF16 ? 0x1.fep127
+                        : type == DType::F32  ? FLT_MAX
+                                              : DBL_MAX;
+    const auto bound = [&](std::string_view name, size_t input, double otherwise) {
+      if (node.has_input(input)) return graph::widened(node.scalar(input));
+      return like(x[0], node.real(name, is_float(type) ? otherwise : otherwise * INFINITY));
+    };
+    return clamp(x[0], bound("min", 1, -most), bound("max", 2, most));
   });
 }
 
@@ -197,7 +203,8 @@ void add_unary(OperatorTable& table) {
            (eq(x, like(x, -INFINITY)) & boolean(node.integer("detect_negative", 1) != 0));
   });
   unary("Sign", [](Node&, const Expr& x) {
-    return if_negative(x, like(x, -1), select(lt(like(x, 0), x), like(x, 1), x));
+    const Expr zero_or_nan = select(eq(x, like(x, 0)), like(x, 0), x);
+    return if_negative(x, like(x, -1), select(lt(like(x, 0), x), like(x, 1), zero_or_nan));
   });
   unary("Reciprocal", [](Node&, const Expr& x) { return like(x, 1) / x; });
   unary("Relu", [](Node&, const Expr& x) { return max(x, like(x, 0)); });

@@ -34,13 +34,30 @@ GpuCapabilities desktop() {
   return gpu;
 }
 
+/// NVIDIA's cards from Ampere on, with a driver that has bfloat16.
+GpuCapabilities nvidia() {
+  GpuCapabilities gpu = desktop();
+  gpu.raise("maxComputeSharedMemorySize", 49152);
+  gpu.raise("shaderSMCount", 128);
+  gpu.raise("subgroupSize", 32);
+  for (const char* feature :
+       {"computeFullSubgroups", "cooperativeMatrix", "shaderBFloat16CooperativeMatrix",
+        "shaderBFloat16Type", "shaderFloat16", "vulkanMemoryModel"})
+    gpu.raise(feature, 1);
+  for (const DType type : {DType::F16, DType::BF16}) gpu.raise(matrix_capability(type, 16, 32), 1);
+  return gpu;
+}
+
 }  // namespace
 
-std::vector<std::string> gpu_names() { return {"vulkan-baseline", "vulkan-desktop"}; }
+std::vector<std::string> gpu_names() {
+  return {"vulkan-baseline", "vulkan-desktop", "vulkan-nvidia"};
+}
 
 GpuCapabilities gpu_profile(std::string_view name, std::string_view physical) {
   if (name == "vulkan-baseline") return baseline();
   if (name == "vulkan-desktop") return desktop();
+  if (name == "vulkan-nvidia") return nvidia();
   if (name != "native")
     fail("unknown GPU '{}'; choose native, {}", name, fmt::join(gpu_names(), ", "));
   return in_context("to compile without a GPU, name one with --gpu",

@@ -25,6 +25,13 @@ OPEN_ON_NAN = """ArgMax ArgMin Clip GlobalMaxPool HardSigmoid HardSwish MaxPool 
     ReduceMax ReduceMin Sign TopK""".split()
 
 
+# Weft refuses to stretch a symbolic extent that turns out to be 1, which the first kind can make.
+RESIZING = """AveragePool Concat Conv ConvTranspose Flatten MaxPool NonZero Pad Reshape Resize Slice
+    Split Tile""".split()
+BROADCASTING = """Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Expand Greater GreaterOrEqual Less
+    LessOrEqual MatMul Max Min Mod Mul Or Sub Where Xor""".split()
+
+
 class Unsuitable(Exception):
     """The operands do not suit the node."""
 
@@ -34,6 +41,7 @@ class Value:
     name: str
     array: np.ndarray
     twin: np.ndarray
+    may_hide_a_one: bool = False
 
     @property
     def shape(self):
@@ -209,6 +217,12 @@ class Graph:
         ]
         if any(v.array.size > MOST_ELEMENTS or v.rank > 6 for v in values):
             raise Unsuitable
+        hiding = [value for value in present.values() if value.may_hide_a_one]
+        if op in BROADCASTING and any(1 in v.shape and v.shape != values[0].shape for v in hiding):
+            raise Unsuitable
+        resizes = op in RESIZING and (self.is_symbolic or op == "NonZero")
+        for value in values:
+            value.may_hide_a_one = 1 in value.shape and (resizes or bool(hiding))
         node.output[:] = [value.name for value in values]
         self.nodes.append(node)
         self.results += values

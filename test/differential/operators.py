@@ -28,6 +28,9 @@ def unary(g):
     x = g.operand()
     if op in ("Sqrt", "Log") and g.chance(0.7):
         x = g.node("Abs", x)
+    # ONNX Runtime's error in these is small beside 1, and not beside a tiny result.
+    if op in ("Sigmoid", "Softplus", "Gelu") and not (np.isfinite(x.array) & (x.array > -2)).any():
+        raise Unsuitable
     g.node(op, x)
 
 
@@ -244,7 +247,8 @@ def product(g):
     x = g.input([g.choose(16, 33, 40), g.choose(64, 70, 96)]) if large else g.operand(range(1, 5))
     for _ in range(g.between(1, 2)):
         depth, columns = x.shape[-1], g.choose(32, 45, 64) if large else g.extent()
-        if x.rank == 2 and g.chance(0.3):
+        # With no terms, ONNX Runtime forgets beta.
+        if x.rank == 2 and g.chance(0.3) and depth > 0:
             flags = {
                 "transB": g.between(0, 1),
                 "alpha": g.choose(1.0, 0.5),

@@ -102,3 +102,14 @@ def test_a_deep_product_after_a_wide_one(tmp_path):
     weights = {"v": random(64, 2048) / 8, "b": random(2048), "w": random(2048, 64)}
     body = "h = Gemm(x, v, b) r = Relu(h) p = MatMul(r, w) y = Add(p, x)"
     check(Weft(tmp_path, MATRIX_UNIT), body, {"x": random(150, 64)}, weights)
+
+
+@pytest.mark.parametrize("keys, width", [(64, 64), (77, 80), (160, 128), (197, 64), (256, 64)])
+@pytest.mark.parametrize("heads", [2, 96])
+@pytest.mark.parametrize("precision", ["high", "fast"])
+def test_attention_fits_the_shared_memory_of_tensor_cores(weft, keys, width, heads, precision):
+    inputs = {name: np.zeros((heads, keys, width), np.float32) for name in "qx"}
+    options = ["--target", "vulkan", "--gpu", "vulkan-nvidia", "--precision", precision]
+    report = weft.call("inspect", weft.save(make_model(ATTENTION, inputs)), *options)
+    assert "cooperativeMatrix" in report
+    assert "kernel  contract" not in report or precision == "high" or width > 64

@@ -134,8 +134,7 @@ void Builder::barrier(bool all_memory) {
 }
 
 Words Builder::finish(const Dim3& workgroup) {
-  if (keeps_special_floats_)
-    require("shaderSignedZeroInfNanPreserveFloat32", spv::CapabilitySignedZeroInfNanPreserve);
+  if (keeps_special_floats_) require("shaderSignedZeroInfNanPreserveFloat32", 1);
   require("maxComputeWorkGroupInvocations", workgroup.volume());
   for (size_t axis = 0; axis < 3; ++axis)
     require(fmt::format("maxComputeWorkGroupSize.{}", kAxisNames[axis]), workgroup[axis]);
@@ -159,8 +158,7 @@ Words Builder::finish(const Dim3& workgroup) {
   append(module, spv::OpExecutionMode,
          {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(workgroup.x),
           static_cast<uint32_t>(workgroup.y), static_cast<uint32_t>(workgroup.z)});
-  if (keeps_special_floats_)
-    append(module, spv::OpExecutionMode, {main, spv::ExecutionModeSignedZeroInfNanPreserve, 32});
+
   module = concatenated(concatenated(std::move(module), annotations_), globals_);
   append(module, spv::OpFunction, {nothing, main, spv::FunctionControlMaskNone, signature});
   append(module, spv::OpLabel, {entry_});

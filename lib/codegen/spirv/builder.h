@@ -15,7 +15,7 @@ using Words = std::vector<uint32_t>;
 
 class Builder {
  public:
-  /// `keeps_special_floats` asks the device to keep NaN, infinities and signed zeros.
+  /// `keeps_special_floats` requires a device that the runtime can ask to keep NaN and infinities.
   /// `has_matrices` brings in Vulkan's memory model, which cooperative matrices need.
   explicit Builder(bool keeps_special_floats, bool has_matrices = false);
 

@@ -11,6 +11,7 @@ bool is_wide_integer(DType type) { return type == DType::I64 || type == DType::U
 
 void ExprEmitter::define_loop(const Axis& axis, Id word) {
   facts_.bind(axis);
+  extents_[axis.var] = axis.extent;
   known_.loops.push_back(axis.var);
   known_.values[cast(DType::U32, axis.var)] = word;
 }
@@ -36,15 +37,36 @@ bool ExprEmitter::fits(const Expr& expr) {
   const Range range = facts_.range_of(expr);
   if (range.min >= INT32_MIN && range.max <= INT32_MAX) return true;
   const Interval values = facts_.relax(expr, known_.loops);
-  std::vector<Expr> limits;
-  for (const Expr& size : {values.max, values.min ? -values.min : Expr()}) {
-    if (!size || size.reads_memory() || typical_size(size) > INT32_MAX) return false;
-    limits.push_back(facts_(le(size, INT32_MAX)));
+  std::vector<Expr> sizes = {values.max, values.min ? -values.min : Expr()};
+  const auto is_known = [](const Expr& size) { return size && !size.reads_memory(); };
+  // With no other way to compute it, even a loose or a tight limit is better than a refusal.
+  if (!has_wide_integers_ && !std::ranges::all_of(sizes, is_known)) sizes = {magnitude_of(expr)};
+  for (const Expr& size : sizes) {
+    if (!is_known(size)) return false;
+    const bool must_do = !has_wide_integers_ && !size.as_integer();
+    if (!must_do && typical_size(size) > INT32_MAX) return false;
   }
-  for (const Expr& limit : limits) {
-    if (limit != boolean(true)) append_unique(size_limits_, limit);
+  for (const Expr& size : sizes) {
+    if (const Expr limit = facts_(le(size, INT32_MAX)); limit != boolean(true))
+      append_unique(size_limits_, limit);
   }
   return true;
+}
+
+Expr ExprEmitter::magnitude_of(const Expr& index) const {
+  if (index.type() != DType::I64 || index.is(Op::Load) || index.is(Op::Cast)) return {};
+  if (!index.reads_memory() && collect(index, Op::Var).empty()) return max(index, -index);
+  if (index.is(Op::Var)) return magnitude_of(extents_.at(index));
+  if (index.is(Op::Mod) || index.is(Op::CheckIndex)) return magnitude_of(index.arg(1));
+  if (index.is(Op::Div) || index.is(Op::Neg) || index.is(Op::Abs))
+    return magnitude_of(index.arg(0));
+  const bool adds = index.is(Op::Add) || index.is(Op::Sub);
+  if (!adds && !contains(std::array{Op::Mul, Op::Min, Op::Max, Op::Select, Op::If}, index.op()))
+    return {};
+  const Expr a = magnitude_of(index.args().end()[-2]);
+  const Expr b = magnitude_of(index.args().back());
+  if (!a || !b) return {};
+  return adds ? a + b : index.is(Op::Mul) ? a * b : max(a, b);
 }
 
 bool ExprEmitter::operands_fit(const Expr& expr) {

@@ -13,7 +13,8 @@ namespace weft::spirv {
 /// its operands are shown to fit. If that depends on symbols, it becomes one of size_limits().
 class ExprEmitter {
  public:
-  ExprEmitter(Builder& builder, Memory& memory) : builder_(builder), memory_(memory) {}
+  ExprEmitter(Builder& builder, Memory& memory, const GpuCapabilities& gpu)
+      : builder_(builder), memory_(memory), has_wide_integers_(gpu.has("shaderInt64")) {}
 
   void define_symbol(const Expr& symbol, Id word) {
     known_.values[cast(DType::U32, symbol)] = word;
@@ -51,6 +52,8 @@ class ExprEmitter {
   Id compute(const Expr& expr);
   Id compute_low_word(const Expr& wide);
   bool operands_fit(const Expr& expr);
+  /// A bound on the size of an index in terms of symbols, whatever the signs of its parts, or null.
+  Expr magnitude_of(const Expr& index) const;
   Id choose(const Expr& choice, DType type);
   Id load(const Expr& access);
   Id guarded_index(const Expr& offset);
@@ -59,6 +62,8 @@ class ExprEmitter {
 
   Builder& builder_;
   Memory& memory_;
+  bool has_wide_integers_;
+  ExprMap extents_;
   Simplifier facts_;
   Known known_;
   std::unordered_map<Expr, Id> loaded_;  // Values that read memory, within the current statement.

@@ -16,7 +16,7 @@ class KernelEmitter {
             gpu.has("shaderSignedZeroInfNanPreserveFloat32"),
             std::ranges::count(allocations_of(kernel.body), Scope::Tile, &Allocate::scope) > 0),
         memory_(builder_, kernel, layout_, gpu),
-        exprs_(builder_, memory_),
+        exprs_(builder_, memory_, gpu),
         matrices_(builder_, memory_, exprs_, kernel, gpu) {}
 
   Shader run() {

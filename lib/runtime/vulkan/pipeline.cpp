@@ -1,5 +1,7 @@
 #include "runtime/vulkan/pipeline.h"
 
+#include <spirv/unified1/spirv.hpp>
+
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/disk_cache.h"
 
@@ -22,6 +24,24 @@ std::vector<VkDescriptorSetLayoutBinding> bindings_of(const artifact::Layout& la
   if (layout.scalar_storage() != artifact::ScalarStorage::PushConstants)
     add(layout.scalar_binding(), descriptor_type(layout.scalar_storage()));
   return bindings;
+}
+
+/// A driver may take floats to be finite, unless a shader asks otherwise. Whether it can ask is
+/// known only here, since an artifact may be for any device.
+void keep_special_floats(std::vector<uint32_t>& words) {
+  constexpr size_t kHeaderWords = 5;
+  const auto instruction = [](spv::Op op, uint32_t length) {
+    return length << spv::WordCountShift | op;
+  };
+  size_t at = kHeaderWords;
+  while (at < words.size() && (words[at] & spv::OpCodeMask) != spv::OpExecutionMode)
+    at += std::max(words[at] >> spv::WordCountShift, 1U);
+  const uint32_t entry_point = words.at(at + 1);
+  words.insert(words.begin() + static_cast<ptrdiff_t>(at),
+               {instruction(spv::OpExecutionMode, 4), entry_point,
+                spv::ExecutionModeSignedZeroInfNanPreserve, 32});
+  words.insert(words.begin() + kHeaderWords,
+               {instruction(spv::OpCapability, 2), spv::CapabilitySignedZeroInfNanPreserve});
 }
 
 Pipeline create_pipeline(Device& device, const artifact::Kernel& kernel, VkPipelineCache cache) {
@@ -49,8 +69,11 @@ Pipeline create_pipeline(Device& device, const artifact::Kernel& kernel, VkPipel
       device.create(api.CreatePipelineLayout, api.DestroyPipelineLayout, layout, kAction);
 
   auto code = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-  code.codeSize = kernel.spirv()->size() * sizeof(uint32_t);
-  code.pCode = kernel.spirv()->data();
+  std::vector<uint32_t> words(kernel.spirv()->begin(), kernel.spirv()->end());
+  if (device.physical.capabilities.has("shaderSignedZeroInfNanPreserveFloat32"))
+    keep_special_floats(words);
+  code.codeSize = words.size() * sizeof(uint32_t);
+  code.pCode = words.data();
   const auto shader = device.create(api.CreateShaderModule, api.DestroyShaderModule, code, kAction);
   auto info = blank<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
   info.stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,

@@ -92,8 +92,10 @@ class Product {
   }
 
   /// As the second product of attention. `between` places the blocks before it at the given loop.
-  void run_after(const std::function<void(const Loop&)>& between, int64_t threads) {
-    pad(tile_.m, tile_.n, tile_.k);
+  /// The reduction is padded to `length`, so that it asks for whole tiles of the first.
+  void run_after(const std::function<void(const Loop&)>& between, int64_t length, int64_t threads) {
+    pad(tile_.m, tile_.n, tile_.k,
+        ceil_div(length, typical_size(formula_.reduce_axes.back().extent)));
     split_into_tiles(has_terms() ? 1 : 0);
     between(grid_.back());
     // The values come first, so that they can be fetched ahead.
@@ -109,8 +111,9 @@ class Product {
   }
 
  private:
-  void pad(int64_t rows, int64_t columns, int64_t depth) {
+  void pad(int64_t rows, int64_t columns, int64_t depth, int64_t steps = 1) {
     std::vector<int64_t> multiples(formula_.all_axes().size(), 1);
+    multiples[column_axis_ + 1] = steps;
     multiples[row_axis_] = rows;
     multiples[column_axis_] = columns;
     multiples.back() = depth;
@@ -326,7 +329,7 @@ bool schedule_attention(Schedule& schedule, const GpuCapabilities& gpu) {
     }
     Product(schedule, gpu, {scores}, tile).run_within(workgroup, threads);
   };
-  Product(schedule, gpu, values, tile_of(values.block)).run_after(place_before, threads);
+  Product(schedule, gpu, values, tile_of(values.block)).run_after(place_before, tile.n, threads);
   return true;
 }
 

@@ -1,0 +1,40 @@
+"""The smallest forms of the faults that random graphs and fuzzing have found."""
+
+import numpy as np
+import pytest
+from harness import assert_close, make_model, random, reference
+
+SPECIAL = np.array([np.inf, -np.inf, np.nan, -0.0, 1.5], np.float32)
+PADDED = "Conv<pads=[1, 0, 2, 0], strides=[2, 1]>(x, w)"
+CASES = {
+    "clip_has_finite_default_bounds": ("y = Clip(x)", {"x": SPECIAL}, {}, {}),
+    "sign_of_negative_zero": ("s = Sign(x) y = Reciprocal(s)", {"x": SPECIAL}, {}, {}),
+    "a_value_less_itself": ("y = Sub(x, x)", {"x": SPECIAL}, {}, {}),
+    "an_empty_constant_with_long_axes": (
+        "y = GatherElements<axis=1>(x, i)",
+        {"x": random(200, 4, 0)},
+        {"i": np.zeros((200, 3, 0), np.int64)},
+        {},
+    ),
+    "an_empty_product": ("y = MatMul(x, w)", {"x": random(3, 0), "w": random(0, 0)}, {}, {"x": ["n", 0]}),
+    "rows_that_are_a_quotient": (
+        f"y = {PADDED}",
+        {"x": random(7, 7, 4, 8), "w": random(5, 7, 3, 1)},
+        {},
+        {"x": [7, 7, "h", 8]},
+    ),
+    "a_symbolic_window": (
+        f"y = {PADDED}",
+        {"x": random(1, 16, 3, 5), "w": random(2, 16, 3, 1)},
+        {},
+        {"w": [2, 16, "k", 1]},
+    ),
+    "many_wide_divisions": ("y = NonZero(x)", {"x": np.round(random(3, 3, 7, 5))}, {}, {}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_regression(on_target, name):
+    body, inputs, weights, symbols = CASES[name]
+    model = make_model(body, inputs, weights, symbols=symbols)
+    assert_close(on_target.run(model, inputs), reference(model, inputs))
