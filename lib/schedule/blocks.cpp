@@ -29,6 +29,19 @@ std::vector<size_t> partitioned_axes(const Block& producer, const std::vector<Fo
   return axes;
 }
 
+/// Whether `longer` is at least `extent`. Padding to a multiple may be simplified past any proof,
+/// so that is recognised by doing it again.
+bool covers(const Expr& longer, const Expr& extent) {
+  constexpr int64_t kLargestTile = 512;
+  if (Simplifier().proves(le(extent, longer))) return true;
+  for (int64_t multiple = 2; multiple <= kLargestTile && !extent.as_integer(); ++multiple) {
+    if (simplify(longer % multiple) == 0 &&
+        simplify(ceil_div(extent, multiple) * multiple) == longer)
+      return true;
+  }
+  return false;
+}
+
 /// The axis of `consumer` that walks the given axis of `producer` element for element, if one does.
 /// The producer may be padded. The consumer may be so only if it `is_placed` already.
 std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& producer, size_t axis,
@@ -38,8 +51,7 @@ std::optional<size_t> find_matching_axis(const Block& consumer, const Buffer& pr
   const auto differs = [&](const Expr& load) { return load.arg(axis) != loads.front().arg(axis); };
   if (match == consumer.formula.axes.size() || std::ranges::any_of(loads, differs))
     return std::nullopt;
-  return is_placed || Simplifier().proves(
-                          le(consumer.formula.axes[match].extent, producer.shape()[axis]))
+  return is_placed || covers(producer.shape()[axis], consumer.formula.axes[match].extent)
              ? std::optional(match)
              : std::nullopt;
 }

@@ -60,6 +60,12 @@ class Value:
         return self.twin is self.array
 
 
+def as_tensor(name, array):
+    """Not as raw bytes, which ONNX's printer leaves out for narrow types."""
+    kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    return onnx.helper.make_tensor(name, kind, array.shape, array.ravel())
+
+
 def make_model(nodes, inputs, weights, outputs, shapes=None):
     def declare(name):
         kind = onnx.helper.np_dtype_to_tensor_dtype(inputs[name].dtype)
@@ -71,7 +77,7 @@ def make_model(nodes, inputs, weights, outputs, shapes=None):
         "random",
         [declare(name) for name in inputs],
         [onnx.ValueInfoProto(name=name) for name in outputs],
-        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()],
+        [as_tensor(name, array) for name, array in weights.items()],
     )
     opsets = [onnx.helper.make_opsetid("", OPSET)]
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10)

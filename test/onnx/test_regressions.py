@@ -23,6 +23,12 @@ CASES = {
         {},
         {"x": [7, 7, "h", 8]},
     ),
+    "rows_whose_padding_is_simplified": (
+        "y = Conv<pads=[0, 2, 0, 1], strides=[1, 2]>(x, w)",
+        {"x": random(16, 4, 1, 9), "w": random(2, 4, 1, 3)},
+        {},
+        {"x": [16, 4, 1, "w"]},
+    ),
     "a_symbolic_window": (
         f"y = {PADDED}",
         {"x": random(1, 16, 3, 5), "w": random(2, 16, 3, 1)},
