@@ -19,7 +19,9 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
   Expr element = operand;
   for (size_t axis = 0; axis < tile.size(); ++axis) {
     const Expr& position = tile[axis].var;
-    Expr whole = simplify(substitute(element, {{loops[axis].var, position}}));
+    // Not simplified yet, which would take a later loop of one iteration for its first position.
+    const Expr widened = substitute(element, {{loops[axis].var, position}});
+    const Expr whole = simplify(widened);
     const auto in_bounds = [&](const Expr& load) {
       for (size_t index = 0; index < load.args().size(); ++index) {
         const Expr& at = load.arg(index);
@@ -36,12 +38,11 @@ Expr over_whole_tile(const Expr& operand, const std::vector<Axis>& loops,
     };
     const bool safe = std::ranges::all_of(collect(whole, Op::Load), in_bounds) &&
                       collect(whole, Op::CheckIndex).empty();
-    if (!safe)
-      whole =
-          substitute(element, {{loops[axis].var, min(position, max(loops[axis].extent - 1, 0))}});
-    element = whole;
+    element = safe ? widened
+                   : substitute(element,
+                                {{loops[axis].var, min(position, max(loops[axis].extent - 1, 0))}});
   }
-  return element;
+  return simplify(element);
 }
 
 }  // namespace

@@ -69,5 +69,5 @@ def test_identical_kernels_compile_once(weft):
     assert re.findall(r"^kernel .* x(\d+)", weft.call("inspect", weft.save(model)), re.M) == ["3"]
 
 
-def test_the_same_model_gives_the_same_bytes(weft):
-    assert weft.compile(MODEL).read_bytes() == weft.compile(MODEL).read_bytes()
+def test_the_same_model_gives_the_same_bytes(on_target):
+    assert on_target.compile(MODEL).read_bytes() == on_target.compile(MODEL).read_bytes()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_close, make_model, random, reference
+from harness import MATRIX_UNIT, assert_close, make_model, random, reference
 
 SPECIAL = np.array([np.inf, -np.inf, np.nan, -0.0, 1.5], np.float32)
 PADDED = "Conv<pads=[1, 0, 2, 0], strides=[2, 1]>(x, w)"
@@ -16,7 +16,12 @@ CASES = {
         {"i": np.zeros((200, 3, 0), np.int64)},
         {},
     ),
-    "an_empty_product": ("y = MatMul(x, w)", {"x": random(3, 0), "w": random(0, 0)}, {}, {"x": ["n", 0]}),
+    "an_empty_product": (
+        "y = MatMul(x, w)",
+        {"x": random(3, 0), "w": random(0, 0)},
+        {},
+        {"x": ["n", 0]},
+    ),
     "rows_that_are_a_quotient": (
         f"y = {PADDED}",
         {"x": random(7, 7, 4, 8), "w": random(5, 7, 3, 1)},
@@ -44,3 +49,13 @@ def test_regression(on_target, name):
     body, inputs, weights, symbols = CASES[name]
     model = make_model(body, inputs, weights, symbols=symbols)
     assert_close(on_target.run(model, inputs), reference(model, inputs))
+
+
+def test_a_matrix_tile_of_one_column(weft):
+    """With one row, the variant for few rows has one column too."""
+    inputs = {"q": random(5, 4), "k": random(4, 33), "v": random(33, 5)}
+    symbols = {"q": ["n", 4], "k": [4, "keys"], "v": ["keys", "n"]}
+    model = make_model("s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)", inputs, symbols=symbols)
+    assert "amx-bf16" in weft.call("inspect", weft.save(model), "--cpu", "x86-64-amx")
+    inputs |= {"q": random(1, 4), "v": random(33, 1)}
+    assert_close(weft.run(model, inputs, *MATRIX_UNIT), reference(model, inputs), 3e-5)

@@ -83,6 +83,20 @@ TEST_CASE("eight threads share a GPU", "[vulkan]") { check_threads(load("rows.v1
 TEST_CASE("memory stays flat", "[memory]") { check_memory("rows.v1.cpu"); }
 TEST_CASE("memory stays flat with a GPU", "[.][memory][vulkan]") { check_memory("rows.v1.vulkan"); }
 
+TEST_CASE("a session works after a refusal", "[vulkan]") {
+  Session session(load(GENERATE("rows.v1.cpu", "rows.v1.vulkan")));
+  REQUIRE(gives_rows(session, 4));
+  const std::array<int64_t, 2> narrow = {4, 63};
+  const std::vector<float> x(4 * 64);
+  const int64_t pick = 0;
+  const std::array inputs = {TensorView{DType::F32, narrow, x.data()},
+                             TensorView{DType::I64, {}, &pick}};
+  CHECK_THROWS_AS(session.run(inputs), Error);
+  CHECK(gives_rows(session, 4));
+  CHECK_THROWS_AS(run(session, 4, 2), Error);
+  CHECK(gives_rows(session, 4));
+}
+
 TEST_CASE("a stored artifact takes a new weight") {
   const std::array<int64_t, 1> shape = {2};
   const std::array<float, 2> swapped = {-4, 0.5};

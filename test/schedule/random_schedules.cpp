@@ -67,6 +67,7 @@ class Mutator {
         [&] { schedule_.transform_layout(block, order); },
         [&] { schedule_.set_scope(block, any(std::vector{Scope::Local, Scope::Shared})); },
         [&] { schedule_.prefetch(any(schedule_.kernel().inputs), loop); },
+        [&] { schedule_.prefetch_epilogue(schedule_.kernel().outputs.front(), loop); },
         [&] { schedule_.pipeline(loop); },
         [&] { schedule_.vectorize(loops.back()); },
         [&] { schedule_.unroll(loop); },

@@ -27,7 +27,7 @@ class Inliner {
         limit_(function, target),
         users_(count_users(function)),
         weights_(find_weights(function)) {
-    for (const Binding& binding : function.body) {
+    for (Binding& binding : function.body) {
       if (binding.formula() != nullptr) definitions_[binding.tensor()] = &binding;
     }
   }
@@ -61,7 +61,7 @@ class Inliner {
       const auto try_operand = [&](const Buffer& operand) {
         const auto found = definitions_.find(operand);
         if (found == definitions_.end()) return false;
-        const Binding& producer = *found->second;
+        Binding& producer = *found->second;
         const Formula& map = *producer.formula();
         const bool is_weight = weights_.contains(operand);
         if (!map.is_map() ||
@@ -108,7 +108,7 @@ class Inliner {
         [](const Expr& load) { return std::ranges::any_of(load.args(), &Expr::reads_memory); });
   }
 
-  bool inline_into(Binding& consumer, const Binding& producer) {
+  bool inline_into(Binding& consumer, Binding& producer) {
     Formula& formula = *consumer.formula();
     const Expr value = Simplifier(formula.all_axes())(
         replace_loads(formula.value, producer.tensor(),
@@ -123,13 +123,15 @@ class Inliner {
     for (const Buffer& operand : consumer.operands()) --users_[operand];
     formula.value = value;
     for (const Buffer& operand : consumer.operands()) ++users_[operand];
-    if (users_[producer.tensor()] == 0) {
-      for (const Buffer& operand : producer.operands()) --users_[operand];
-    }
     if (!only_moves(*producer.formula())) {
       Location location = producer.results.front().location;
       merge_location(location, consumer.results.front().location);
       consumer.results.front().location = location;
+    }
+    if (users_[producer.tensor()] == 0) {
+      for (const Buffer& operand : producer.operands()) --users_[operand];
+      // Each link of a long chain would otherwise keep its own copy of the chain so far.
+      producer.formula()->value = constant(producer.tensor().type(), 0);
     }
     return true;
   }
@@ -192,7 +194,7 @@ class Inliner {
   BindingLimit limit_;
   std::unordered_map<Buffer, int64_t> users_;
   std::unordered_set<Buffer> weights_;
-  std::unordered_map<Buffer, const Binding*> definitions_;
+  std::unordered_map<Buffer, Binding*> definitions_;
 };
 
 }  // namespace
