@@ -21,6 +21,7 @@ dependencies:
   - cli11=2.7.2
   - flatbuffers=25.12.19
   - nlohmann_json=3.12.0
+  - dlpack=1.3
   - cpu_features
   - libzip
   - xxhash

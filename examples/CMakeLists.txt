@@ -5,3 +5,6 @@ endforeach()
 
 add_executable(example-generate generate/generate.cpp)
 target_link_libraries(example-generate PRIVATE weft::runtime)
+
+add_executable(example-classify c/classify.c)
+target_link_libraries(example-classify PRIVATE weft::runtime)

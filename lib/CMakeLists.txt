@@ -1,9 +1,10 @@
-# One library for each folder. Each depends only on those above it.
+# One library for each folder. Each depends only on those above it, which `tools/dev lint` checks.
 function(weft_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  string(REPLACE "/" "_" name weft_${folder})
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
+  string(REPLACE "/" "_" name ${folder})
+  add_library(weft_${name} ${library_type} ${sources})
+  set_target_properties(weft_${name} PROPERTIES EXPORT_NAME ${name})
+  target_link_libraries(weft_${name} PUBLIC ${ARGN})
 endfunction()
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -13,26 +14,36 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/base/artifact.fbs
   DEPENDS base/artifact.fbs)
 
-weft_library(base fmt::fmt CpuFeatures::cpu_features ${XXHASH_LIBRARY})
+# The runtime is shared or static as BUILD_SHARED_LIBS says, and the compiler always static.
+weft_library(base fmt::fmt CpuFeatures::cpu_features weft::xxhash)
 target_sources(weft_base PRIVATE ${generated}/base/artifact_generated.h)
-target_include_directories(weft_base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_include_directories(weft_base SYSTEM PUBLIC ${generated})
+target_compile_features(weft_base PUBLIC cxx_std_20)
+target_include_directories(weft_base PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${CMAKE_CURRENT_SOURCE_DIR}/.>"
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(weft_base SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 
-weft_library(runtime weft_base Threads::Threads Vulkan::Headers SPIRV-Headers::SPIRV-Headers
-  ${CMAKE_DL_LIBS})
-weft_library(arith weft_base nlohmann_json::nlohmann_json)
+weft_library(runtime weft_base dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS}
+  "$<BUILD_INTERFACE:Vulkan::Headers;SPIRV-Headers::SPIRV-Headers>")
+add_library(weft::runtime ALIAS weft_runtime)
+if(WEFT_RUNTIME_ONLY)
+  return()
+endif()
+
+set(library_type STATIC)
+weft_library(arith weft_base $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 weft_library(target weft_runtime)
 weft_library(loop weft_arith weft_target)
 weft_library(schedule weft_loop)
 
 # LLVM and lld are linked statically and hidden, because Mesa's Vulkan drivers load an LLVM of their
 # own and crash on ours. lld's CMake targets would bring in the shared one, hence their files.
-llvm_map_components_to_libnames(llvm_libraries
-  ${LLVM_TARGETS_TO_BUILD} lto option passes asmparser debuginfodwarf object bitwriter)
+llvm_map_components_to_libnames(llvm_libraries ${LLVM_TARGETS_TO_BUILD}
+  lto option passes asmparser debuginfodwarf object bitwriter)
 weft_library(codegen/llvm weft_loop $<TARGET_FILE:lldELF> $<TARGET_FILE:lldCommon> ${llvm_libraries})
 target_link_options(weft_codegen_llvm INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 
-weft_library(codegen/spirv weft_loop SPIRV-Headers::SPIRV-Headers SPIRV-Tools)
+weft_library(codegen/spirv weft_loop SPIRV-Tools)
 
 weft_library(graph weft_loop)
 weft_library(onnx weft_graph)
@@ -40,6 +51,8 @@ target_link_libraries(weft_onnx PRIVATE ONNX::onnx protobuf::libprotobuf)
 weft_library(driver weft_graph weft_schedule weft_codegen_llvm weft_codegen_spirv)
 
 add_library(weft_compiler INTERFACE)
+set_target_properties(weft_compiler PROPERTIES EXPORT_NAME compiler)
 target_link_libraries(weft_compiler INTERFACE weft_driver weft_onnx)
+target_include_directories(weft_compiler INTERFACE
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/weft/internal>)
 add_library(weft::compiler ALIAS weft_compiler)
-add_library(weft::runtime ALIAS weft_runtime)

@@ -29,6 +29,13 @@ struct TensorView {
   const DeviceMemory* device_memory = nullptr;
 };
 
+/// Room for an output, in memory that the caller owns.
+struct OutputMemory {
+  DType type = DType::F32;
+  std::span<const int64_t> shape;
+  void* data = nullptr;  ///< Null leaves the output in the session's memory.
+};
+
 /// One axis of an input or output: a number, or a formula over the model's symbols.
 struct Extent {
   int64_t size = -1;  ///< -1 when it varies.
@@ -122,6 +129,10 @@ class Session {
   /// Takes inputs in the order of Model::inputs(). The outputs stay valid until the next run, and
   /// may be its inputs. Allocates only when shapes grow.
   std::span<const TensorView> run(std::span<const TensorView> inputs);
+  /// The same, with kernels that write to `outputs`. Each must have its result's type and shape,
+  /// and overlap no other tensor.
+  std::span<const TensorView> run(std::span<const TensorView> inputs,
+                                  std::span<const OutputMemory> outputs);
 
   /// For a model compiled with caches: how many positions they hold. A run that succeeds adds its
   /// own.

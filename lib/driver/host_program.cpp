@@ -33,6 +33,9 @@ class HostProgram {
       numbers.emplace(param.tensor, numbers.size());
       devices.number_of(param.virtual_device);
     }
+    signature_ = inputs_;
+    for (size_t output = 0; output < function.results.size(); ++output)
+      signature_.emplace(storage_of(function.results[output].tensor), inputs_.size() + output);
     for (const graph::Binding& binding : function.body) {
       for (const graph::Value& result : binding.results) devices.number_of(result.virtual_device);
     }
@@ -102,17 +105,12 @@ class HostProgram {
   Address in_arena(const Buffer& tensor, uint8_t device) {
     const uint32_t offset = program_.add(memory_[device].offsets.at(storage_of(tensor)));
     return {offset, program_.add(bytes_of(tensor)), Space::Arena, device,
-            device != 0 ? signature_number(storage_of(tensor)) : uint16_t{0}};
+            signature_number(storage_of(tensor))};
   }
 
   uint16_t signature_number(const Buffer& storage) const {
-    const auto result =
-        std::ranges::find(function_.results, storage,
-                          [&](const graph::Result& given) { return storage_of(given.tensor); });
-    const bool is_input = inputs_.contains(storage);
-    const size_t number = 1 + (is_input ? inputs_.at(storage)
-                                        : inputs_.size() + (result - function_.results.begin()));
-    return (is_input || result != function_.results.end()) && number <= UINT16_MAX ? number : 0;
+    const auto found = signature_.find(storage);
+    return found != signature_.end() && found->second < UINT16_MAX ? found->second + 1 : 0;
   }
 
   Address as_input(const Buffer& tensor) {
@@ -145,7 +143,7 @@ class HostProgram {
       return from;
     const Address to = in_arena(tensor, 0);
     add_copy(from, to, from.device() != 0 ? output : -1);
-    return {to.index(), to.bytes(), to.space(), from.device(), 0};
+    return {to.index(), to.bytes(), to.space(), from.device(), to.number()};
   }
 
   Address end_of_cache(const graph::Append& append, const Buffer& whole) {
@@ -268,6 +266,8 @@ class HostProgram {
   std::unordered_map<Buffer, graph::Value> values_;
   std::unordered_map<Buffer, Buffer> view_sources_;
   std::unordered_map<Buffer, uint64_t> inputs_;
+  std::unordered_map<Buffer, uint64_t>
+      signature_;  // The inputs, and the outputs counted after them.
   std::unordered_map<Buffer, uint64_t> cache_numbers_;
   std::unordered_map<Buffer, const graph::Binding*> appended_;
   std::vector<Cache> caches_;

@@ -1,5 +1,6 @@
 #include "driver/pipeline.h"
 
+#include "base/suggest.h"
 #include "driver/artifact_writer.h"
 #include "driver/init.h"
 #include "driver/kernels.h"
@@ -102,11 +103,12 @@ std::string apply_schedule(loop::Kernel& kernel, const Target& target, const Opt
 
 void optimize(graph::Module& module, const Options& options, std::string_view stop_after) {
   auto passes = graph_passes(options);
-  const auto names = mapped(passes, &Pass<graph::Module>::name);
+  const auto names = mapped(passes, [](const auto& pass) { return std::string(pass.name); });
   const auto passes_through = [&](std::string_view name) -> ptrdiff_t {
     const auto last = std::find(names.rbegin(), names.rend(), name);
     if (last == names.rend() && name != "import")
-      fail("there is no pass '{}'; choose import, {}", name, fmt::join(names, ", "));
+      fail("there is no pass '{}'{}; choose import, {}", name, did_you_mean(name, names),
+           fmt::join(names, ", "));
     return names.rend() - last;
   };
   const ptrdiff_t done = module.after.empty() ? 0 : passes_through(module.after);

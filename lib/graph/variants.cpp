@@ -44,7 +44,10 @@ std::optional<Variant> few_rows_variant(const Function& kernel, const Target& ta
     return binding.formula() != nullptr && binding.formula()->tile;
   };
   const auto first = std::ranges::find_if(kernel.body, is_tiled);
-  if (first == kernel.body.end()) return std::nullopt;
+  // A GPU's attention has tiles for cooperative matrices alone.
+  if (first == kernel.body.end() ||
+      (target.is_gpu() && std::ranges::count_if(kernel.body, is_tiled) > 1))
+    return std::nullopt;
 
   const Formula& product = *first->formula();
   const Expr& all_rows = product.axes[product.row_axis()].extent;

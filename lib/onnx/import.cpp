@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/suggest.h"
 #include "onnx/scope.h"
 
 namespace weft::onnx_import {
@@ -17,7 +18,9 @@ void check_options(const GraphData& model, const Options& options) {
   }
   const auto check = [](const auto& given, const auto& known, std::string_view what) {
     for (const auto& [name, value] : given) {
-      if (!contains(known, name)) fail("the model has no {} '{}'; it has {}", what, name, known);
+      if (contains(known, name)) continue;
+      fail("the model has no {} '{}'{}; it has {}", what, name,
+           did_you_mean(name, {known.begin(), known.end()}), known);
     }
   };
   for (const std::string& glob : options.caches) {

@@ -122,7 +122,9 @@ void Executor::avoid_inputs() {
   }
 }
 
-std::span<const Operand> Executor::run(std::span<const Operand> inputs) {
+std::span<const Operand> Executor::run(std::span<const Operand> inputs,
+                                       std::span<char* const> destinations) {
+  frame_.destinations.assign(destinations.begin(), destinations.end());
   frame_.inputs.assign(inputs.begin(), inputs.end());
   avoid_inputs();
   do {

@@ -19,8 +19,9 @@ class Executor {
   const std::vector<int64_t>& registers() const { return frame_.registers; }
 
   /// Checks what the function assumes of its shapes, and runs it. The outputs may be the next
-  /// inputs.
-  std::span<const Operand> run(std::span<const Operand> inputs);
+  /// inputs. An output may go to its destination, if it has one.
+  std::span<const Operand> run(std::span<const Operand> inputs,
+                               std::span<char* const> destinations = {});
 
   std::span<const LaunchProfile> profile() const { return profile_; }
   /// Keeps the latest outputs on the host alive.

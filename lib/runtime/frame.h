@@ -20,6 +20,8 @@ struct Frame {
   std::vector<Operand> outputs{};
   char* arena = nullptr;  // The host's.
   std::vector<CacheMemory> caches{};
+  /// For each output, the caller's memory on the host, if that is to take the arena's place.
+  std::vector<char*> destinations{};
 
   /// Each is null for a step of the other kind.
   const artifact::Launch* launch_at(uint32_t step) const {
@@ -40,6 +42,9 @@ struct Frame {
   /// For an address in an arena or a cache: of the host, and of the device with the given arena.
   char* writable(const artifact::Address& address) const {
     const bool in_cache = address.space() == artifact::Space::Cache;
+    const size_t output = address.number() - 1 - inputs.size();
+    if (!in_cache && output < destinations.size() && destinations[output] != nullptr)
+      return destinations[output];
     return (in_cache ? caches[address.number()].host() : arena) + registers[address.index()];
   }
   vulkan::Place on_device(const artifact::Address& address, const vulkan::Buffer& its_arena) const {

@@ -26,19 +26,19 @@ class Session::State {
         operands_(program_.inputs.size()),
         output_shapes_(program_.outputs.size()),
         output_memory_(program_.outputs.size()),
-        outputs_(program_.outputs.size()) {}
+        outputs_(program_.outputs.size()),
+        measures_(contains(*main_.steps_type(), artifact::Step::Measure)) {}
 
-  std::span<const TensorView> run(std::span<const TensorView> inputs) {
+  std::span<const TensorView> run(std::span<const TensorView> inputs,
+                                  std::span<const OutputMemory> wanted) {
     if (inputs.size() != operands_.size())
       fail("the model takes {} inputs, and {} were given", operands_.size(), inputs.size());
     for (size_t index = 0; index < inputs.size(); ++index) take_input(index, inputs[index]);
     if (!planned_) plan();
+    choose_destinations(inputs, wanted);
     size_t index = 0;
-    for (const Operand& output : executor_.run(operands_)) {
-      output_shapes_[index].clear();
-      for (const artifact::Extent* extent : *main_.outputs()->Get(index)->shape())
-        output_shapes_[index].push_back(executor_.registers()[extent->value()]);
-      outputs_[index] = {program_.outputs[index].type, output_shapes_[index], output.host};
+    for (const Operand& output : executor_.run(operands_, destinations_)) {
+      outputs_[index] = {program_.outputs[index].type, shape_of_output(index), output.host};
       DeviceMemory& memory = output_memory_[index];
       if (output.device) {
         if (!memory.state || memory.state->buffer.handle() != output.device.buffer.handle()) {
@@ -49,6 +49,7 @@ class Session::State {
       }
       ++index;
     }
+    for (index = 0; index < wanted.size(); ++index) deliver(index, wanted[index]);
     if (main_.caches() != nullptr)
       set_cache_length(executor_.registers()[main_.next_cache_length()]);
     return outputs_;
@@ -61,6 +62,7 @@ class Session::State {
   }
 
   std::span<const LaunchProfile> profile() const { return executor_.profile(); }
+  size_t output_count() const { return outputs_.size(); }
 
  private:
   void take_input(size_t index, const TensorView& given) {
@@ -85,6 +87,55 @@ class Session::State {
       fail("input '{}' has no data{}", wanted.name,
            memory != nullptr ? " on " + wanted.device : "");
     }
+  }
+
+  std::span<const int64_t> shape_of_output(size_t index) {
+    output_shapes_[index].clear();
+    for (const artifact::Extent* extent : *main_.outputs()->Get(index)->shape())
+      output_shapes_[index].push_back(executor_.registers()[extent->value()]);
+    return output_shapes_[index];
+  }
+
+  void check_output(size_t index, const OutputMemory& memory) {
+    const TensorView result{program_.outputs[index].type, shape_of_output(index)};
+    if (memory.type == result.type && std::ranges::equal(memory.shape, result.shape)) return;
+    fail("output '{}' is {}, and its memory is {}{}", program_.outputs[index].name,
+         describe(result), memory.type, memory.shape);
+  }
+
+  /// Kernels write to the caller's memory if the shapes are known beforehand.
+  void choose_destinations(std::span<const TensorView> inputs,
+                           std::span<const OutputMemory> wanted) {
+    destinations_.clear();
+    for (const OutputMemory& memory : wanted) {
+      const size_t index = destinations_.size();
+      destinations_.push_back(measures_ ? nullptr : static_cast<char*>(memory.data));
+      if (memory.data == nullptr) continue;
+      const auto overlaps = [&](const auto& other) {
+        const auto [own, others] = std::pair(reinterpret_cast<intptr_t>(memory.data),
+                                             reinterpret_cast<intptr_t>(other.data));
+        return other.data != nullptr &&
+               std::max(own, others) < std::min(own + byte_size(memory.type, memory.shape),
+                                                others + byte_size(other.type, other.shape));
+      };
+      if (std::ranges::any_of(inputs, overlaps) ||
+          std::ranges::any_of(wanted.first(index), overlaps))
+        fail("the memory for output '{}' overlaps another tensor", program_.outputs[index].name);
+      if (!measures_) check_output(index, memory);
+    }
+  }
+
+  void deliver(size_t index, const OutputMemory& memory) {
+    TensorView& result = outputs_[index];
+    if (memory.data == nullptr || memory.data == result.data) return;
+    check_output(index, memory);
+    const int64_t bytes = byte_size(result.type, result.shape);
+    if (result.device_memory != nullptr) {
+      result.device_memory->read(memory.data, bytes);
+    } else {
+      std::copy_n(static_cast<const char*>(result.data), bytes, static_cast<char*>(memory.data));
+    }
+    result = {result.type, result.shape, memory.data};
   }
 
   void plan() {
@@ -123,6 +174,8 @@ class Session::State {
   std::vector<std::vector<int64_t>> output_shapes_;
   std::vector<DeviceMemory> output_memory_;
   std::vector<TensorView> outputs_;
+  bool measures_;
+  std::vector<char*> destinations_;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
@@ -132,7 +185,15 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 std::span<const TensorView> Session::run(std::span<const TensorView> inputs) {
-  return state_->run(inputs);
+  return state_->run(inputs, {});
+}
+
+std::span<const TensorView> Session::run(std::span<const TensorView> inputs,
+                                         std::span<const OutputMemory> outputs) {
+  if (outputs.size() != state_->output_count())
+    fail("the model gives {} outputs, and there is room for {}", state_->output_count(),
+         outputs.size());
+  return state_->run(inputs, outputs);
 }
 
 int64_t Session::cache_length() const { return state_->cache_length(); }

@@ -1,5 +1,6 @@
 """Files as people save them, and writes that go wrong."""
 
+import functools
 import io
 import resource
 import signal
@@ -114,7 +115,8 @@ def test_an_interrupt_leaves_the_old_file(weft, interrupt):
     (weft.folder / "out").mkdir()
     (weft.folder / "out/old").write_text("old")
     command = [BIN / "weft", "compile", model, "-o", "out/old", "--dump-ir", "ir"]
-    with subprocess.Popen(command, cwd=weft.folder) as process:
+    heed_interrupts = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=weft.folder, preexec_fn=heed_interrupts) as process:
         while process.poll() is None and not (weft.folder / "ir").exists():
             time.sleep(0.001)
         process.send_signal(interrupt)

@@ -16,6 +16,12 @@ CASES = {
         {"i": np.zeros((200, 3, 0), np.int64)},
         {},
     ),
+    "a_result_that_turns_out_constant": (
+        "s = Identity(x) t = Transpose(s) u = Transpose(t) y = Equal(u, x)",
+        {"x": np.arange(600).reshape(20, 30)},
+        {},
+        {},
+    ),
     "an_empty_product": (
         "y = MatMul(x, w)",
         {"x": random(3, 0), "w": random(0, 0)},
@@ -59,3 +65,11 @@ def test_a_matrix_tile_of_one_column(weft):
     assert "amx-bf16" in weft.call("inspect", weft.save(model), "--cpu", "x86-64-amx")
     inputs |= {"q": random(1, 4), "v": random(33, 1)}
     assert_close(weft.run(model, inputs, *MATRIX_UNIT), reference(model, inputs), 3e-5)
+
+
+def test_a_branch_whose_result_turns_out_constant(on_target):
+    inputs = {"x": np.arange(600).reshape(20, 30), "c": np.array(True)}
+    body = """y = If(c) <
+        then_branch = yes () => (a) { t = Transpose(x) u = Transpose(t) a = Equal(u, x) },
+        else_branch = no () => (b) { n = Neg(x) b = Equal(n, x) }>"""
+    assert on_target.run(make_model(body, inputs), inputs)["y"].all()

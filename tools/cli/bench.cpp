@@ -4,6 +4,7 @@
 #include <fstream>
 #include <random>
 
+#include "cli/progress.h"
 #include "cli/run.h"
 
 namespace weft::cli {
@@ -24,6 +25,7 @@ double percentile(std::vector<double> values, double fraction) {
 /// Runs for about `seconds`, and returns each run's time in milliseconds.
 std::vector<double> time_runs(double seconds, const std::function<void()>& run) {
   constexpr size_t kFewestRuns = 3;
+  const Progress progress("timing");
   std::vector<double> times;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   for (auto start = Clock::now(); start < deadline || times.size() < kFewestRuns;

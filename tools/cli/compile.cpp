@@ -1,5 +1,6 @@
 #include "base/artifact.h"
 #include "cli/compiler.h"
+#include "cli/progress.h"
 #include "driver/tuning.h"
 #include "graph/text.h"
 #include "onnx/import.h"
@@ -120,6 +121,7 @@ void with_artifact(const std::filesystem::path& path, const CompileArguments& ar
   }
   const MemoryFile file;
   write_file(file.path(), [&](std::ostream& stream) {
+    const Progress progress("compiling");
     driver::compile(read_model(path, arguments, sizes, available), arguments.options(), stream);
   });
   use(file.path());
@@ -144,12 +146,16 @@ void add_compile_command(CLI::App& app) {
       .add_option("--stop-after", arguments->stop_after,
                   "Write the graph IR after this pass instead")
       ->type_name("PASS");
+  add_examples(command, {"model.onnx -o model.weft",
+                         "model.onnx -o model.weft --dim batch=1 --cpu x86-64-v3",
+                         "model.onnx -o model.weft --target vulkan --gpu vulkan-desktop"});
   add_shape_options(command, arguments->sizes);
   arguments->compile.add_options(command);
   command.callback([arguments] {
     const auto& [model, output, stop_after, compile, sizes] = *arguments;
     if (std::error_code error; std::filesystem::equivalent(model, output, error))
       fail("the output would replace the model, {}", model);
+    const Progress progress("compiling");
     Arrays none;
     graph::Module module = read_model(model, compile, sizes, none);
     if (stop_after.empty()) {

@@ -64,6 +64,7 @@ void add_inspect_command(CLI::App& app) {
   CLI::App& subject = *command.add_option_group("What to inspect")->require_option(1);
   subject.add_option("model", arguments->model, "A model or an artifact");
   subject.add_flag("--operators", arguments->operators, "List the ONNX operators that Weft takes");
+  add_examples(command, {"model.onnx", "model.weft", "--operators"});
   add_shape_options(command, arguments->sizes);
   arguments->compile.add_options(command);
   command.callback([arguments] {

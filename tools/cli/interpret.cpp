@@ -1,6 +1,7 @@
 /// Runs a model in the graph interpreter.
 #include "arith/printer.h"
 #include "cli/compiler.h"
+#include "cli/progress.h"
 #include "graph/interpreter.h"
 
 namespace weft::cli {
@@ -16,6 +17,7 @@ TensorInfo info_of(const graph::Value& param) {
 }  // namespace
 
 Outputs interpret(const RunArguments& arguments, const CompileArguments& compile, Arrays& inputs) {
+  const Progress progress("interpreting");
   const graph::Module module = read_model(arguments.model, compile, arguments.sizes, inputs);
   const graph::Function& main = module.main();
   const auto given = mapped(arrange_inputs(mapped(main.params, info_of), inputs),

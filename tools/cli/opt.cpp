@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "base/suggest.h"
 #include "cli/compiler.h"
 #include "codegen/llvm/codegen.h"
 #include "codegen/spirv/codegen.h"
@@ -33,9 +34,10 @@ std::vector<driver::Pass<Ir>> take_passes(std::span<const std::string>& names,
 template <class Ir>
 [[noreturn]] void refuse(const std::string& name, const std::vector<driver::Pass<Ir>>& known,
                          std::string_view others) {
-  std::vector<std::string_view> names;
-  for (const auto& pass : known) append_unique(names, pass.name);
-  fail("no pass '{}' for this IR; choose {}, {}", name, fmt::join(names, ", "), others);
+  std::vector<std::string> names;
+  for (const auto& pass : known) append_unique(names, std::string(pass.name));
+  fail("no pass '{}' for this IR{}; choose {}, {}", name, did_you_mean(name, names),
+       fmt::join(names, ", "), others);
 }
 
 std::string emit(loop::Kernel& kernel, std::string_view form, const driver::Options& options) {
@@ -100,6 +102,8 @@ void add_opt_command(CLI::App& app) {
   command.add_option("--emit", arguments->emit, "What to print of kernels")
       ->check(CLI::IsMember({"ir", "schedule", "llvm", "asm"}))
       ->capture_default_str();
+  add_examples(command, {"model.onnx --pass fold_constants,inline_maps",
+                         "model.onnx --pass all,lower_to_loops --emit schedule"});
   arguments->compile.add_target_options(command);
   command.callback([arguments] { run_opt(*arguments); });
 }

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "base/suggest.h"
+#include "cli/progress.h"
 #include "runtime/signature.h"
 
 namespace weft::cli {
@@ -95,7 +97,10 @@ void execute(const RunArguments& arguments, const Front& front, bool is_benchmar
   const std::vector<TensorView> views = arrange_inputs(model, inputs);
   {
     Session session(model, {.threads = arguments.threads});
-    const std::span<const TensorView> results = session.run(views);
+    const std::span<const TensorView> results = [&] {
+      const Progress progress("running");
+      return session.run(views);
+    }();
     first_result = std::chrono::steady_clock::now() - start;
     Outputs outputs;
     for (const TensorView& view : results) {
@@ -135,7 +140,8 @@ std::vector<const Array*> arrange_inputs(const std::vector<TensorInfo>& wanted,
   });
   for (const auto& [name, array] : inputs) {
     if (std::ranges::count(wanted, name, &TensorInfo::name) == 0) {
-      fail("the model has no input '{}'; it takes {}", name,
+      fail("the model has no input '{}'{}; it takes {}", name,
+           did_you_mean(name, mapped(wanted, &TensorInfo::name)),
            signature.empty() ? "none" : fmt::to_string(fmt::join(signature, ", ")));
     }
   }
@@ -229,6 +235,8 @@ void add_run_commands(CLI::App& app, const Front& front) {
         .add_option("--tolerance", arguments->tolerance,
                     "The relative L2 error that --expect allows")
         ->capture_default_str();
+    add_examples(command, {is_benchmark ? "model.weft --dim batch=8 --profile"
+                                        : "model.weft --input inputs.npz --output outputs.npz"});
     if (is_benchmark) {
       command.add_option("--seconds", arguments->seconds, "How long to measure")
           ->check(CLI::NonNegativeNumber)
@@ -247,27 +255,6 @@ void add_run_commands(CLI::App& app, const Front& front) {
     command.callback([=] { execute(*arguments, front, is_benchmark); });
   }
   add_devices_command(app);
-}
-
-int run_program(int argc, char** argv, const std::string& description,
-                const std::function<void(CLI::App&)>& add_commands) {
-  CLI::App app(description);
-  try {
-    app.require_subcommand(1);
-    app.set_version_flag("--version", WEFT_VERSION);
-    add_commands(app);
-    app.parse(argc, argv);
-    if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", std::strerror(errno));
-    return 0;
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  } catch (const std::bad_alloc&) {
-    std::fputs("error: out of memory\n", stderr);
-  } catch (const std::exception& error) {
-    std::fflush(stdout);
-    fmt::println(stderr, "error: {}", error.what());
-  }
-  return 1;
 }
 
 }  // namespace weft::cli

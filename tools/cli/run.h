@@ -66,8 +66,11 @@ std::pair<std::string, std::string> split_assignment(const std::string& text);
 /// The same for NAME=FILE, where both may.
 std::pair<std::string, std::string> split_at_file(const std::string& text);
 
+/// Ends a command's help with some of its uses.
+void add_examples(CLI::App& command, const std::vector<std::string_view>& arguments);
+
 /// Parses the command line, which runs the command. Returns the exit status.
-int run_program(int argc, char** argv, const std::string& description,
+int run_program(int argc, char** argv, const std::string& name, const std::string& description,
                 const std::function<void(CLI::App&)>& add_commands);
 
 /// Times runs, and prints what the arguments ask for.

@@ -21,6 +21,7 @@ void add_tune_command(CLI::App& app) {
   add_input_options(command, run);
   arguments->compile.add_options(command);
 
+  add_examples(command, {"model.onnx -o model.tuning --input inputs.npz"});
   command.callback([arguments] {
     auto& [run, compile] = *arguments;
     if (std::error_code error; std::filesystem::equivalent(run.model, run.output, error))

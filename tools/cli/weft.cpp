@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
           },
       .interpret = [&](const RunArguments& arguments,
                        Arrays& inputs) { return interpret(arguments, compile, inputs); }};
-  return run_program(argc, argv, "Compiles ONNX models to fast native code, and runs them.",
+  return run_program(argc, argv, "weft", "Compiles ONNX models to fast native code, and runs them.",
                      [&](CLI::App& app) {
                        add_compile_command(app);
                        add_run_commands(app, front);

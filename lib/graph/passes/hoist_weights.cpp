@@ -48,6 +48,15 @@ void hoist_from(Function& function, const Module& module, std::vector<Function>&
   }
 
   const Outliner outliner(function);
+  // A kernel reads a weight wherever it runs, but a result must be on its device.
+  for (Result& result : function.results) {
+    if (!result.virtual_device.is_gpu() || !weights.contains(result.tensor)) continue;
+    const Buffer weight = result.tensor;
+    result.tensor = Buffer(weight.name(), weight.type(), weight.shape());
+    rest.push_back(
+        {{{result.tensor, result.virtual_device}}, DeviceCopy{weight, VirtualDevice::host()}});
+  }
+
   const auto hoist = [&](Call::Kind kind, std::string_view stem, std::vector<Binding> bindings) {
     auto [callee, call] =
         outliner.outline(kind, module.unused_name(stem, hoisted.size()), std::move(bindings));

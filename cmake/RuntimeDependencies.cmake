@@ -1,0 +1,10 @@
+# What a program that links weft::runtime needs. WeftConfig.cmake includes this too.
+find_package(CpuFeatures REQUIRED)
+find_package(dlpack REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+if(NOT TARGET weft::xxhash)
+  find_library(XXHASH_LIBRARY xxhash REQUIRED)
+  add_library(weft::xxhash UNKNOWN IMPORTED)
+  set_target_properties(weft::xxhash PROPERTIES IMPORTED_LOCATION ${XXHASH_LIBRARY})
+endif()
