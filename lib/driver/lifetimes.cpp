@@ -89,7 +89,7 @@ class LifetimeFinder {
     ++step_;
   }
 
-  const Buffer& storage_of(const Buffer& tensor) const {
+  Buffer storage_of(const Buffer& tensor) const {
     return sources_.contains(tensor) ? sources_.at(tensor) : tensor;
   }
 

@@ -323,23 +323,29 @@ class GraphReader : public std::enable_shared_from_this<GraphReader> {
   TensorReader tensors_;
 };
 
-void parse_text(std::string_view file, onnx::ModelProto& model) {
-  // ONNX's parser recurses without a limit, as its binary one does not.
+/// ONNX's text parser recurses without a limit, as its binary one does not.
+void check_nesting(std::string_view text) {
   constexpr int kMaxDepth = 200;
   int depth = 0;
-  for (size_t at = 0; at < file.size(); ++at) {
-    if (file[at] == '#') at = std::min(file.find('\n', at), file.size() - 1);
-    for (const bool is_string = file[at] == '"';
-         is_string && ++at < file.size() && file[at] != '"';)
-      at += file[at] == '\\' ? 1 : 0;
-    const char next = at < file.size() ? file[at] : ' ';
-    depth += contains(std::string_view("({[<"), next) ? 1
-             : contains(std::string_view(")}]>"), next) &&
-                     !(next == '>' && at > 0 && file[at - 1] == '=')
-                 ? -1
-                 : 0;
-    if (depth > kMaxDepth) fail("the text nests more than {} levels deep", kMaxDepth);
+  char closer = 0;  // Of the comment or string that the text is in.
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char next = text[at];
+    if (closer == '"' && next == '\\') {
+      ++at;
+    } else if (closer != 0) {
+      if (next == closer) closer = 0;
+    } else if (next == '#' || next == '"') {
+      closer = next == '#' ? '\n' : '"';
+    } else if (contains(std::string_view("({["), next)) {
+      if (++depth > kMaxDepth) fail("the text nests more than {} levels deep", kMaxDepth);
+    } else if (contains(std::string_view(")}]"), next)) {
+      depth = std::max(depth - 1, 0);
+    }
   }
+}
+
+void parse_text(std::string_view file, onnx::ModelProto& model) {
+  check_nesting(file);
   const std::string text(file.substr(file.starts_with("\xEF\xBB\xBF") ? 3 : 0));
   try {
     const auto status = onnx::OnnxParser::Parse(model, text.c_str());

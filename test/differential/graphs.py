@@ -7,6 +7,8 @@ import onnx
 import onnxruntime
 from harness import relative_error
 
+words = str.split
+
 OPSET = 21
 MOST_ELEMENTS = 40_000
 # Each rounded result gets a twin that is off by about this much. A node that drives the two more
@@ -15,21 +17,32 @@ NOISE = 1e-6
 AMPLIFICATION = 12
 EXTENTS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33]
 # These give the same bits everywhere. The second kind jump, so they take only such operands.
-EXACT = """Abs Add Clip Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity If
-    Max MaxPool Min Mul Neg Pad ReduceMax ReduceMin Relu Reshape ScatterElements Shape Slice
-    SpaceToDepth Split Squeeze Sub Tile Transpose Trilu Unsqueeze Where DequantizeLinear""".split()
-JUMPING = """ArgMax ArgMin Cast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Mod NonZero
-    QuantizeLinear Round Sign TopK""".split()
+EXACT = words("""
+    Abs Add Clip Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity
+    If Max MaxPool Min Mul Neg Pad ReduceMax ReduceMin Relu Reshape ScatterElements Shape
+    Slice SpaceToDepth Split Squeeze Sub Tile Transpose Trilu Unsqueeze Where
+    DequantizeLinear
+""")
+JUMPING = words("""
+    ArgMax ArgMin Cast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Mod NonZero
+    QuantizeLinear Round Sign TopK
+""")
 # The standard leaves open what these make of a NaN.
-OPEN_ON_NAN = """ArgMax ArgMin Clip GlobalMaxPool HardSigmoid HardSwish MaxPool QuantizeLinear
-    ReduceMax ReduceMin Sign TopK""".split()
+OPEN_ON_NAN = words("""
+    ArgMax ArgMin Clip GlobalMaxPool HardSigmoid HardSwish MaxPool QuantizeLinear ReduceMax
+    ReduceMin Sign TopK
+""")
 
 
 # Weft refuses to stretch a symbolic extent that turns out to be 1, which the first kind can make.
-RESIZING = """AveragePool Concat Conv ConvTranspose Flatten MaxPool NonZero Pad Reshape Resize Slice
-    Split Tile""".split()
-BROADCASTING = """Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Expand Greater GreaterOrEqual Less
-    LessOrEqual MatMul Max Min Mod Mul Or Sub Where Xor""".split()
+RESIZING = words("""
+    AveragePool Concat Conv ConvTranspose Flatten MaxPool NonZero Pad Reshape Resize Slice
+    Split Tile
+""")
+BROADCASTING = words("""
+    Add And BitwiseAnd BitwiseOr BitwiseXor Div Equal Expand Greater GreaterOrEqual Less
+    LessOrEqual MatMul Max Min Mod Mul Or Sub Where Xor
+""")
 
 
 class Unsuitable(Exception):
@@ -254,7 +267,7 @@ class Graph:
         )
 
     def finish(self):
-        """All results that nothing reads are outputs, and a few others, which keeps those from fusing."""
+        """The outputs are all that nothing reads, and a few others, which then cannot fuse."""
         read = {name for node in self.nodes for name in node.input}
         made = [name for node in self.nodes for name in node.output]
         self.outputs = [name for name in made if name not in read or self.chance(0.12)]

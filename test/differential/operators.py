@@ -2,12 +2,16 @@
 
 import numpy as np
 import onnx
-from differential.graphs import Graph, Unsuitable
+from differential.graphs import Graph, Unsuitable, words
 
 FLOAT = (np.float32,)
 WHOLE = (np.int32, np.int64, np.int8, np.uint8)
 NUMBERS = (np.float32, np.float32, np.float32, np.int32, np.int64)
 ANY = (*NUMBERS, np.bool_, np.uint8, np.float16)
+UNARY = words("""
+    Abs Neg Relu Relu Sigmoid Tanh Exp Erf Sqrt Log Reciprocal Floor Ceil Round Sign Sin Cos
+    LeakyRelu Elu Selu Softplus Softsign HardSigmoid HardSwish Gelu IsNaN IsInf Identity
+""")
 RULES = []
 
 
@@ -21,10 +25,7 @@ def rule(weight=1):
 
 @rule(4)
 def unary(g):
-    op = g.choose(
-        *"""Abs Neg Relu Relu Sigmoid Tanh Exp Erf Sqrt Log Reciprocal Floor Ceil Round Sign Sin Cos
-        LeakyRelu Elu Selu Softplus Softsign HardSigmoid HardSwish Gelu IsNaN IsInf Identity""".split()
-    )
+    op = g.choose(*UNARY)
     x = g.operand()
     if op in ("Sqrt", "Log") and g.chance(0.7):
         x = g.node("Abs", x)
@@ -87,9 +88,9 @@ def clip(g):
 def cast(g):
     x = g.operand(dtypes=ANY, exact=True)
     to = np.dtype(g.choose(*ANY, np.int8))
-    if x.is_float and to.kind in "iu":
-        if not ((x.array >= (0 if to.kind == "u" else -127)) & (x.array <= 127)).all():
-            raise Unsuitable
+    fits = not x.is_float or ((x.array >= (0 if to.kind == "u" else -127)) & (x.array <= 127)).all()
+    if to.kind in "iu" and not fits:
+        raise Unsuitable
     g.node("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(to))
 
 
@@ -232,7 +233,7 @@ def normalise(g):
 
 
 def finish_product(g, y, channel):
-    """The scales, biases, activations and residuals that become an epilogue, and some that cannot."""
+    """The scales, biases, activations and residuals of an epilogue, and some that cannot be."""
     for _ in range(g.between(0, 3)):
         axis = channel if g.chance(0.8) else g.between(-y.rank, -1)
         along = g.weight(y.shape[axis], *[1] * (-axis - 1))

@@ -15,8 +15,10 @@ TESTS = Path(__file__).parents[1]
 TRACES = [
     "split(i, 4) split(j, 8) split(k, 1) reorder([j.o, k.o, i.i, j.i, k.i]) compute_at(%y, j.o) "
     "tensorize(%t) prefetch(%b, j.o) prefetch_epilogue(%y, k.o) parallel(i.o)",
-    "pad(%t, [4, 8, 2]) cache_read(%t, 0, shared) cache_write(%y) set_scope(%t, shared) bind(q, thread, 1)",
-    "rfactor(%t, 8) transform_layout(%t.partial, [2, 0, 1]) fuse([p, q]) compute_inline(%y) unroll(i1#1)",
+    "pad(%t, [4, 8, 2]) cache_read(%t, 0, shared) cache_write(%y) "
+    "set_scope(%t, shared) bind(q, thread, 1)",
+    "rfactor(%t, 8) transform_layout(%t.partial, [2, 0, 1]) fuse([p, q]) "
+    "compute_inline(%y) unroll(i1#1)",
     "split(k, 4) stage_tiles(%t, 1, k.o) pipeline(k.o) vectorize(q) store_tile_at(%t, p)",
 ]
 
@@ -65,9 +67,8 @@ def fuzz(arguments, target):
     log = corpus.with_suffix(".log")
     with log.open("w") as stream:
         status = subprocess.run(command, stderr=stream).returncode
-    print(
-        f"{target}: {log.read_text(errors='replace').splitlines()[-1] if status == 0 else f'failed; see {log}'}"
-    )
+    last_line = log.read_text(errors="replace").splitlines()[-1]
+    print(f"{target}:", last_line if status == 0 else f"failed; see {log}")
     return status == 0
 
 

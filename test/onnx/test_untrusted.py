@@ -15,7 +15,7 @@ HEADER = '<ir_version: 10, opset_import: ["" : 21]>'
 
 
 def compile_frugally(weft, model):
-    """Returns the error, if any. A compile that takes a minute of CPU or writes a gigabyte is killed."""
+    """Returns any error. A compile that takes a minute of CPU, or writes a gigabyte, is killed."""
 
     def set_limits():
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

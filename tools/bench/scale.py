@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -51,7 +52,7 @@ SHAPES: list[Callable[[int], Nodes]] = [layers, chain, branches]
 def save_model(shape: Callable[[int], Nodes], count: int, path: Path) -> None:
     nodes = shape(count)
     random = np.random.default_rng(0)
-    weights = {"bias": random.random(16, np.float32)}
+    weights: dict[str, Any] = {"bias": random.random(16, np.float32)}
     for node in nodes:
         if node.op_type == "MatMul":
             weights[node.input[1]] = random.random((16, 16), np.float32) - 0.5

@@ -89,7 +89,9 @@ void schedule_cpu_rows(Schedule& schedule, const Target& target, int64_t work) {
   for (const Stage& stage : stages) {
     const Formula formula = schedule.formula(stage.block);
     if (!formula.tile || !stages_left(formula, target)) continue;
-    if (tasks.empty()) fail("the blocks beside %{} share no rows with it; give the kernel a schedule", stage.block.name());
+    if (tasks.empty())
+      fail("the blocks beside %{} share no rows with it; give the kernel a schedule",
+           stage.block.name());
     const Buffer tiles = schedule.stage_tiles(stage.block, 0, tasks.back());
     Loop loop = tasks.back();
     if (stage.block != stages.front().block && row_length * kChunkRows > 2 * kChunkElements) {

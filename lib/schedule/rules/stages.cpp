@@ -19,7 +19,8 @@ size_t shared_row_axes(const Schedule& schedule) {
     const Formula formula = schedule.formula(block);
     const auto is_block = [&](const Buffer& operand) { return contains(blocks, operand); };
     // Only a kernel written by hand has a block that follows from none before it.
-    if (block != blocks.front() && std::ranges::none_of(buffers_read(formula.value), is_block)) return 0;
+    if (block != blocks.front() && std::ranges::none_of(buffers_read(formula.value), is_block))
+      return 0;
     count = std::min(count, block.rank() - (formula.tile ? 1 : 0));
     for (const Expr& load : collect(formula.value, Op::Load)) {
       if (contains(blocks, load.buffer())) count = std::min(count, formula.aligned_axes(load));
