@@ -40,8 +40,8 @@ void weft_session_free(WeftSession* session);
 /// Takes inputs and outputs in the model's order.
 ///
 /// An output with `data` is the caller's: the model writes to it, and it must have the result's
-/// type and shape. One with null `data` is filled in to point at the session's memory, until the
-/// next run.
+/// type and shape. One with null `data` is filled in to point at the session's memory. That lasts
+/// until the next run, which may be given it as it is.
 int weft_session_run(WeftSession* session, const DLTensor* inputs, size_t input_count,
                      DLTensor* outputs, size_t output_count);
 

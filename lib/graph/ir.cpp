@@ -107,11 +107,11 @@ class FoldingBudget {
     for (const Value& result : binding.results)
       bytes += count_of(result.tensor.shape()) * static_cast<double>(size_of(result.tensor.type()));
     const Formula* formula = binding.formula();
-    if (formula == nullptr) {
+    if (formula == nullptr && !binding.call(Call::Kind::Routine)) {
       stored_ += std::holds_alternative<View>(binding.op) ? 0 : bytes;
       return true;
     }
-    const double steps = count_of(extents_of(formula->all_axes()));
+    const double steps = formula != nullptr ? count_of(extents_of(formula->all_axes())) : bytes;
     if (bytes > 0x1p28 + 16 * stored_ || bytes_ + bytes > 0x1p31 + 256 * stored_ ||
         steps_ + steps > 0x1p35 + 1024 * stored_)
       return false;

@@ -15,6 +15,9 @@ struct WeftModel {
 
 struct WeftSession {
   weft::Session session;
+  /// For the outputs that it lends. One that comes back with such a shape is not the caller's
+  /// memory.
+  std::vector<std::vector<int64_t>> shapes;
   std::vector<weft::TensorView> inputs{};
   std::vector<weft::OutputMemory> outputs{};
 };
@@ -109,7 +112,12 @@ const WeftTensorInfo* weft_model_outputs(const WeftModel* model, size_t* count) 
 
 int weft_session_create(const WeftModel* model, int threads, WeftSession** session) {
   *session = nullptr;
-  return guarded([&] { *session = new WeftSession{Session(model->model, {.threads = threads})}; });
+  return guarded([&] {
+    // One more than the rank gives a scalar's shape an address too.
+    const auto room = [](const auto& shape) { return std::vector<int64_t>(shape.size() + 1); };
+    *session = new WeftSession{Session(model->model, {.threads = threads}),
+                               mapped(model->outputs.shapes, room)};
+  });
 }
 
 void weft_session_free(WeftSession* session) { delete session; }
@@ -123,16 +131,21 @@ int weft_session_run(WeftSession* session, const DLTensor* inputs, size_t input_
       const OutputMemory memory = memory_of(input);
       session->inputs.push_back({memory.type, memory.shape, memory.data});
     }
-    for (const DLTensor& output : std::span(outputs, output_count))
+    for (DLTensor& output : std::span(outputs, output_count)) {
+      const auto is_own = [&](const auto& shape) { return shape.data() == output.shape; };
+      if (std::ranges::any_of(session->shapes, is_own)) output.data = nullptr;
       session->outputs.push_back(output.data != nullptr ? memory_of(output) : OutputMemory());
+    }
     DLTensor* output = outputs;
     for (const TensorView& result : session->session.run(session->inputs, session->outputs)) {
       if (output->data == nullptr) {
+        auto& shape = session->shapes[output - outputs];
+        std::ranges::copy(result.shape, shape.begin());
         *output = {const_cast<void*>(result.data),
                    {kDLCPU, 0},
                    static_cast<int32_t>(result.shape.size()),
                    to_dlpack(result.type),
-                   const_cast<int64_t*>(result.shape.data()),
+                   shape.data(),
                    nullptr,
                    0};
       }

@@ -43,6 +43,13 @@ TEST_CASE("the C API writes to the caller's outputs, or lends its own") {
   }
 
   std::array<DLTensor, 3> outputs{};
+  for (const int64_t rows : {1, 100'000}) {
+    std::array<int64_t, 2> growing = {rows, 2};
+    std::vector<float> ones(rows * 2, 1);
+    const DLTensor larger = tensor_of(ones, growing);
+    REQUIRE(weft_session_run(session, &larger, 1, outputs.data(), 3) == 0);
+    CHECK(static_cast<const float*>(outputs[0].data)[outputs[0].shape[0] * 2 - 1] == 2);
+  }
   const auto refusal = [&](size_t output_count = 3) {
     CHECK(weft_session_run(session, &input, 1, outputs.data(), output_count) == -1);
     return std::string(weft_last_error());
